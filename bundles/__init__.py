@@ -1,0 +1,1 @@
+"""The MONAI bundle templates, installed as ``monai_pacer.bundles``."""

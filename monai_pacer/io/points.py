@@ -1,0 +1,46 @@
+"""Labels and predictions in memory, in 0-based pixel centres of the original image."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from monai_pacer.geometry import ImageGeometry
+from monai_pacer.io.source import ImageSource
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A user's landmarks.
+
+    Attributes:
+        names: the ``K`` landmark names.
+        points: image id to ``(K, D)`` indices, NaN where a landmark is missing.
+        notes: what the user should be told about the reading, such as how many unconfirmed rows were ignored.
+    """
+
+    names: tuple[str, ...]
+    points: dict[str, np.ndarray]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """One image's predicted landmarks.
+
+    Attributes:
+        source: the image's files and id.
+        geometry: its grid; ``geometry.unit`` is the unit of ``ere``.
+        names: the ``K`` landmark names.
+        points: ``(K, D)`` indices.
+        ere: ``(K,)`` Expected Radial Errors.
+        columns: further ``(K,)`` float or boolean values per landmark, by CSV column name.
+    """
+
+    source: ImageSource
+    geometry: ImageGeometry
+    names: tuple[str, ...]
+    points: np.ndarray
+    ere: np.ndarray
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
