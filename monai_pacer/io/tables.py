@@ -18,7 +18,7 @@ import numpy as np
 from monai_pacer.errors import InputError
 from monai_pacer.io.atomic import write_text
 
-MAX_TEXT_BYTES = 256 * 2**20
+MAX_TEXT_BYTES = 128 * 2**20
 MAX_TITLE_ROWS = 50
 DELIMITERS = ",;\t|"
 
@@ -179,10 +179,8 @@ def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Sequence
     Booleans become ``true`` and ``false``, and ``None`` and NaN empty cells. Text that a spreadsheet would run as a
     formula gains a leading apostrophe, which ``read_table`` removes.
     """
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([_format(value) for value in row] for row in itertools.chain([header], rows))
-    write_text(path, text.getvalue())
+    lines = (",".join(_quote(_format(value)) for value in row) + "\n" for row in itertools.chain([header], rows))
+    write_text(path, "".join(lines))
 
 
 def _find_header(
@@ -222,3 +220,8 @@ def _format(value: object) -> str:
         return ""
     text = str(value)
     return f"'{text}" if isinstance(value, str) and _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _quote(cell: str) -> str:
+    # csv.writer leaves a carriage return or a semicolon bare, where a spreadsheet may start a new cell.
+    return '"' + cell.replace('"', '""') + '"' if re.search(r'[,;\t\r\n"]', cell) else cell

@@ -1,0 +1,49 @@
+"""COCO keypoints: one file for all images, in pixels from the first pixel's corner."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from monai_pacer.errors import InputError
+from monai_pacer.io.labels.collector import Collector, Space
+from monai_pacer.io.labels.json_files import Node
+
+
+def read_coco(root: Node, collector: Collector) -> None:
+    """Read every annotation that has keypoints. Visibility 0 means missing."""
+    images, categories = _by_id(root["images"]), _by_id(root["categories"])
+    for annotation in root["annotations"].elements():
+        with collector.keep_going():
+            if not (values := annotation["keypoints"].numbers()):
+                continue
+            category = _look_up(categories, annotation["category_id"], "categories")
+            names = [name.text() for name in category["keypoints"].elements()]
+            if len(values) != 3 * len(names):
+                raise InputError(
+                    f"{annotation.where}: there are {len(values)} keypoint values, but the category names "
+                    f"{len(names)} keypoints. Give x, y and visibility for each name."
+                )
+            entry = _look_up(images, annotation["image_id"], "images")
+            image = collector.image_named(entry["file_name"].text(), entry.where)
+            if image is None:
+                continue
+            width, height = np.nan_to_num([entry["width"].number(), entry["height"].number()])
+            collector.require_size(image, width, height, entry.where)
+            for name, (x, y, visibility) in zip(names, np.reshape(values, (-1, 3)), strict=True):
+                with collector.keep_going():
+                    collector.add(image, name, [x, y] if visibility else [], Space.CORNER, annotation.where)
+
+
+def _by_id(node: Node) -> dict[str, Node]:
+    entries: dict[str, Node] = {}
+    for entry in node.elements():
+        if entries.setdefault(entry["id"].text(), entry).value != entry.value:
+            raise InputError(f"{entry.where}: the id {entry['id'].text()!r} is used twice. Give each entry its own.")
+    return entries
+
+
+def _look_up(entries: dict[str, Node], reference: Node, section: str) -> Node:
+    key = reference.text(next(iter(entries)) if len(entries) == 1 else None)
+    if key not in entries:
+        raise InputError(f"{reference.where}: {section!r} has no entry with the id {key[:60]!r}. Add it.")
+    return entries[key]

@@ -1,0 +1,256 @@
+"""Gathering the points that the format readers find, and checking them against the images."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+import numpy as np
+
+from monai_pacer.errors import InputError
+from monai_pacer.geometry import MILLIMETRES, ImageGeometry
+from monai_pacer.io.labels import spaces
+from monai_pacer.io.matching import ImageIndex
+from monai_pacer.io.points import Labels
+
+MAX_LANDMARKS = 1000
+MAX_NAME_LENGTH = 200
+MAX_PROBLEMS = 1000
+_MAX_COORDINATE = 1e12
+_SAME_POINT = 1e-3
+
+
+class LimitError(InputError):
+    """A refusal that ends the reading at once."""
+
+
+class Space(Enum):
+    """How a file gives a point."""
+
+    INDEX = auto()  # pixels from the first pixel's centre
+    CORNER = auto()  # pixels from the first pixel's corner
+    LPS = auto()  # millimetres in the file's own geometry
+
+
+@dataclass(frozen=True, eq=False)
+class _Point:
+    given: np.ndarray
+    space: Space
+    index: np.ndarray
+    where: str
+    confirmed: bool
+
+
+class Collector:
+    """Takes points from any format, and keeps every problem instead of stopping at the first.
+
+    Attributes:
+        problems: the distinct messages so far, in order.
+        notes: what the user should be told although it is no fault.
+        counts: notes that hold ``{}`` for a count, with their counts.
+    """
+
+    def __init__(
+        self, images: Mapping[str, ImageGeometry], unreadable: Mapping[str, str], include_unconfirmed: bool
+    ) -> None:
+        self.images = images
+        self.include_unconfirmed = include_unconfirmed
+        self.problems: dict[str, None] = {}
+        self.notes: list[str] = []
+        self.counts: Counter[str] = Counter()
+        self._unreadable = unreadable
+        self._index = ImageIndex([*images, *unreadable])
+        self._resolved: dict[str, str | None] = {}
+        self._names: dict[str, str] = {}
+        self._points: dict[str, dict[str, _Point]] = defaultdict(dict)
+
+    @contextmanager
+    def keep_going(self) -> Iterator[None]:
+        """Record the block's refusal as a problem, so that the next row or file is still read."""
+        try:
+            yield
+        except LimitError:
+            raise
+        except InputError as error:
+            self.problems[str(error)] = None
+            if len(self.problems) >= MAX_PROBLEMS:
+                raise LimitError(f"Reading stopped after {MAX_PROBLEMS} problems with the labels.") from None
+
+    def image_named(self, name: str, where: str) -> str | None:
+        """Return the id that ``name`` means. A bad name is refused once, and gives ``None`` after that."""
+        if not name:
+            raise InputError(f"{where}: the image's name is empty. Fill it in.")
+        if name not in self._resolved:
+            self._resolved[name] = None
+            self._resolved[name] = self._usable(self._index.resolve(name, where), where)
+        return self._resolved[name]
+
+    def image_of_file(self, path: Path, own_name: str, recorded: str = "", alone: bool = False) -> str:
+        """Return the image of a per-image file.
+
+        Args:
+            path: the file.
+            own_name: its path within the labels folder, without its extension. This decides where it can, since
+                the name recorded inside goes stale when files are renamed or moved.
+            recorded: the image that the file names inside.
+            alone: whether the user gave this file by itself, so that a lone image must be the one meant.
+        """
+        if alone:
+            # Its folders may or may not mirror the images', so use as many of them as match.
+            parts = own_name.split("/")
+            tails = ["/".join(parts[start:]) for start in range(len(parts))]
+            own_name = next(filter(self._index.candidates, tails), parts[-1])
+        by_name, by_record = self._index.candidates(own_name), self._index.candidates(recorded)
+        if len(by_name) == 1 and len(by_record) == 1 and by_name != by_record:
+            self.notes.append(f"{path} names {by_record[0]!r} inside, but was matched to {by_name[0]!r} by its name.")
+        by_folder = self._index.candidates(own_name.rpartition("/")[0])
+        found = [image for image in by_name if image in by_record] or by_name or by_record or by_folder
+        if not found and alone and len(self.images) == 1:
+            found = list(self.images)
+        where = f"{path} (a label file is named after its image)"
+        return self._usable(found[0] if len(found) == 1 else self._index.resolve(own_name, where), str(path))
+
+    def require_size(self, image: str, width: float | None, height: float | None, where: str) -> None:
+        """Refuse points that were placed on a picture of another size than the image."""
+        shape = self.images[image].shape
+        if width and height and (width, height) != shape[:2]:
+            raise InputError(
+                f"{where}: the points were placed on a picture of {width:g} x {height:g} pixels, but {image!r} is "
+                f"{shape[0]} x {shape[1]}. Use the image that was labelled."
+            )
+
+    def add(
+        self, image: str, name: str, given: Sequence[float], space: Space, where: str, confirmed: bool = True
+    ) -> None:
+        """Take one landmark of one image. It is missing where ``given`` is empty or all NaN."""
+        name = self._declare(name, where)
+        points = self._points[image]
+        values = np.array(given, dtype=float)
+        if np.isnan(values).all():
+            return
+        index = self._to_index(values, space, image, f"{where}: {name!r}")
+        earlier = points.setdefault(name, _Point(values, space, index, where, confirmed))
+        if np.abs(earlier.index - index).max() > _SAME_POINT:
+            raise InputError(
+                f"{where}: {name!r} of {image!r} is at {_show(values)}, but also at {_show(earlier.given)} in "
+                f"{earlier.where}. Keep one of the two."
+            )
+
+    def finish(self) -> Labels:
+        """Run the checks that need every point, and return the labels, in an order that no file decides."""
+        names = tuple(sorted(self._names, key=_natural_order))
+        labelled = {image: points for image, points in sorted(self._points.items()) if points}
+        for image, points in labelled.items():
+            self._check_placement(image, {name: point for name, point in points.items() if point.confirmed})
+        self._check_spelling(names)
+        if empty := len(self._points) - len(labelled):
+            self.counts["Images that are named but have no point, and so count as unlabelled: {}."] = empty
+        arrays = {}
+        for image, points in labelled.items():
+            missing = np.full(self.images[image].spatial_dims, np.nan)
+            arrays[image] = np.array([points[name].index if name in points else missing for name in names])
+        notes = [note.format(count) for note, count in self.counts.items() if count]
+        return Labels(names, arrays, (*notes, *self.notes))
+
+    def _usable(self, image: str, where: str) -> str:
+        if image not in self.images:
+            raise InputError(f"{where}: the labelled image {image!r} cannot be read. {self._unreadable[image]}")
+        return image
+
+    def _declare(self, name: str, where: str) -> str:
+        name = unicodedata.normalize("NFC", " ".join(name.split()))
+        if name in self._names:
+            return name
+        if not 0 < len(name) <= MAX_NAME_LENGTH or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+            raise InputError(
+                f"{where}: the landmark's name is {name[:60]!r}. Give it 1 to {MAX_NAME_LENGTH} printable characters."
+            )
+        if len(self._names) == MAX_LANDMARKS:
+            raise LimitError(
+                f"{where}: there are more than {MAX_LANDMARKS} landmark names, which is the limit. Give each "
+                "landmark the same name in every image."
+            )
+        self._names[name] = where
+        return name
+
+    def _to_index(self, values: np.ndarray, space: Space, image: str, subject: str) -> np.ndarray:
+        geometry = self.images[image]
+        dims = 3 if space is Space.LPS else geometry.spatial_dims
+        if dims == 2 and len(values) == 3 and (np.isnan(values[2]) or values[2] == 0):
+            values = values[:2]
+        if len(values) != dims or not np.all(np.abs(values) < _MAX_COORDINATE):
+            raise InputError(
+                f"{subject} is at {_show(values[:4])}, but a point in {image!r} needs "
+                f"{'x and y' if dims == 2 else 'x, y and z'}. Give them all, or none for a missing landmark."
+            )
+        if space is not Space.LPS:
+            return values - spaces.CORNER_TO_CENTRE if space is Space.CORNER else values
+        index = spaces.lps_to_index(values, geometry)
+        off_plane = np.linalg.norm(spaces.index_to_lps(index, geometry) - values)
+        if geometry.spatial_dims == 2 and off_plane > max(np.linalg.norm(geometry.exchange_affine[:3, 2]), 1.0):
+            raise InputError(
+                f"{subject} lies {off_plane:.1f} mm off the plane of {image!r}. Check that it was placed on this "
+                "image, and that the file states RAS or LPS correctly."
+            )
+        return index
+
+    def _check_placement(self, image: str, points: dict[str, _Point]) -> None:
+        if not points:
+            return
+        geometry = self.images[image]
+        size = " x ".join(map(str, geometry.shape))
+        indices = np.array([point.index for point in points.values()])
+        for name, point in points.items():
+            if spaces.is_inside(point.index, geometry):
+                continue
+            if point.space is Space.LPS:
+                cause = spaces.explain_positions(spaces.index_to_lps(indices, geometry), geometry)
+            else:
+                cause = spaces.explain_indices(indices, geometry)
+            with self.keep_going():
+                raise InputError(
+                    f"{point.where}: {name!r} is at pixel {_show(point.index)}, outside {image!r}, which is {size}. "
+                    + (cause or "Correct the point, or leave it out if the landmark is not in view.")
+                )
+        if all(point.space is not Space.LPS for point in points.values()):
+            self._check_scale(image, list(points.values()))
+
+    def _check_scale(self, image: str, points: list[_Point]) -> None:
+        """Catch the wrong units that put every point inside the image, huddled in its first corner."""
+        geometry = self.images[image]
+        given = np.array([point.given[: geometry.spatial_dims] for point in points])
+        if np.all((given >= 0) & (given <= 1)) and np.any(given % 1) and max(geometry.shape) >= 16:
+            with self.keep_going():
+                raise InputError(
+                    f"{points[0].where}: every coordinate in {image!r} lies between 0 and 1, so they look like "
+                    "fractions of the image. Multiply them by its size to give pixels."
+                )
+        elif geometry.unit == MILLIMETRES and len(points) > 2 and geometry.spacing.max() < 1 / 3:
+            note = "Images whose points all huddle in the top left corner, as millimetres given for pixels would: {}."
+            self.counts[note] += spaces.is_inside(given / geometry.spacing, geometry)
+
+    def _check_spelling(self, names: Sequence[str]) -> None:
+        """Refuse names that differ only in case, unless an image has both and so shows that they are meant."""
+        first: dict[str, str] = {}
+        for name in names:
+            other = first.setdefault(name.casefold(), name)
+            if other != name and not any(name in points and other in points for points in self._points.values()):
+                with self.keep_going():
+                    raise InputError(
+                        f"{self._names[name]}: {name!r} is spelled {other!r} in {self._names[other]}. Use one spelling."
+                    )
+
+
+def _show(values: np.ndarray) -> str:
+    return "(" + ", ".join("empty" if np.isnan(value) else f"{value:.7g}" for value in values) + ")"
+
+
+def _natural_order(name: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name

@@ -1,0 +1,111 @@
+"""3D Slicer point lists: ``.mrk.json``, and the older ``.fcsv``. Positions come out in LPS millimetres."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+
+from monai_pacer.errors import InputError
+from monai_pacer.io.labels.collector import Space
+from monai_pacer.io.labels.drafts import STAMP_KEY, FilePoint, PointFile, is_untouched_draft
+from monai_pacer.io.labels.json_files import Node
+from monai_pacer.io.labels.spaces import FLIP_LPS_RAS
+from monai_pacer.io.tables import Row, Table, read_text
+
+_TO_LPS = {"LPS": np.ones(3), "1": np.ones(3), "RAS": FLIP_LPS_RAS, "0": FLIP_LPS_RAS}
+_TO_MILLIMETRES = {"mm": 1.0, "um": 1e-3}
+_FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+_FCSV_SETTING = re.compile(r'"?#\s*(?P<key>\w+)\s*=(?P<value>.*)')
+# Slicer 5 adds two unnamed columns, of which the first is the position status.
+_FCSV_STATUS_COLUMN = 14
+_FCSV_UNPLACED = ("0", "1", "3")
+
+
+def parse_markups(root: Node) -> PointFile:
+    """Return the point lists of a ``.mrk.json`` file. Lines, curves and other markups are not landmarks."""
+    points = []
+    locked = False
+    markups = root["markups"].elements()
+    lists = [markup for markup in markups if markup["type"].text("Fiducial").lower() == "fiducial"]
+    if markups and not lists:
+        raise InputError(f"{root.where} holds lines, curves or regions, but no point list. Save a point list.")
+    for markup in lists:
+        scale = _to_lps(markup["coordinateSystem"].text("LPS"), markup.where) * _unit(markup["coordinateUnits"])
+        for point in markup["controlPoints"].elements():
+            position = []
+            status = point["positionStatus"].text("defined").lower()
+            if status not in ("defined", "undefined", "preview", "missing"):
+                point["positionStatus"].refuse("defined, undefined, preview or missing")
+            if status == "defined" and (position := point["position"].numbers()):
+                if len(position) != 3:
+                    point["position"].refuse("three numbers")
+                position = list(position * scale)
+            locked |= point["locked"].is_true() or markup["locked"].is_true()
+            points.append(FilePoint(point["label"].text(""), position, point["description"].text(""), point.where))
+    return PointFile(points, Space.LPS, not locked and is_untouched_draft(points), root[STAMP_KEY]["image"].text(""))
+
+
+def parse_fcsv(path: Path) -> PointFile:
+    """Return the points of a ``.fcsv`` file."""
+    settings, lines = {}, {}
+    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
+        if setting := _FCSV_SETTING.match(line.strip()):
+            settings[setting["key"].lower()] = setting["value"].strip(' \t,;"')
+        elif line.strip(' \t\n,;"') and not line.lstrip(' "').startswith("#"):
+            lines[number] = line
+    if "coordinatesystem" not in settings:
+        raise InputError(
+            f"{path} does not say whether it is RAS or LPS. Add the line '# CoordinateSystem = LPS' at the top, or "
+            "RAS if it comes from Slicer 4.10 or earlier."
+        )
+    scale = _to_lps(settings["coordinatesystem"], str(path))
+    table = _fcsv_table(path, settings.get("columns", _FCSV_COLUMNS), lines)
+    points = []
+    for row in table.rows:
+        status = row.cells[_FCSV_STATUS_COLUMN] if len(row.cells) > _FCSV_STATUS_COLUMN else ""
+        position = np.array([table.number(row, axis) for axis in "xyz"]) * scale
+        placed = status not in _FCSV_UNPLACED and not np.isnan(position).all()
+        description = table.text(row, "desc") if "desc" in table.header else ""
+        points.append(
+            FilePoint(table.text(row, "label"), list(position) if placed else [], description, table.where(row))
+        )
+    locked = "lock" in table.header and any(table.text(row, "lock") == "1" for row in table.rows)
+    return PointFile(points, Space.LPS, not locked and is_untouched_draft(points))
+
+
+def _fcsv_table(path: Path, columns: str, lines: dict[int, str]) -> Table:
+    delimiter = max(",;\t", key=columns.count)
+    header = [name.strip(' "').lower() for name in columns.split(delimiter)]
+    needed = 1 + max((header.index(name) for name in ("x", "y", "z", "label") if name in header), default=0)
+    rows = []
+    for number, line in lines.items():
+        try:
+            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+        except csv.Error:
+            cells = []
+        if not needed <= len(cells) <= len(header) + 2:
+            raise InputError(
+                f"{path}, line {number}: the row has {len(cells)} cells, but the file has {len(header)} columns. "
+                "Save it again from Slicer."
+            )
+        rows.append(Row(number, cells + [""] * (len(header) - len(cells))))
+    return Table(path, header, header, rows, delimiter)
+
+
+def _to_lps(system: str, where: str) -> np.ndarray:
+    if system.upper() not in _TO_LPS:
+        raise InputError(f"{where}: the coordinate system is {system[:60]!r}. Save the points as LPS or RAS.")
+    return _TO_LPS[system.upper()]
+
+
+def _unit(node: Node) -> float:
+    # The unit is either a name, or a code whose first part is that name.
+    code = node.elements()[0] if isinstance(node.value, list) and node.value else node
+    unit = code.text("mm").lower()
+    if unit not in _TO_MILLIMETRES:
+        code.refuse("the unit mm or um")
+    return _TO_MILLIMETRES[unit]
