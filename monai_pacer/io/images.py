@@ -1,0 +1,205 @@
+"""Reading any supported image with its true geometry."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from monai_pacer.errors import InputError
+from monai_pacer.geometry import MILLIMETRES, PIXELS, ImageGeometry
+from monai_pacer.io.dicom import read_dicom_header
+from monai_pacer.io.discovery import discover_images
+from monai_pacer.io.header import ImageHeader, refusing_damage
+from monai_pacer.io.image_format import ImageFormat, format_by_content, format_by_name
+from monai_pacer.io.nifti import read_nifti_header
+from monai_pacer.io.nrrd_metaimage import read_metaimage_header, read_nrrd_header
+from monai_pacer.io.raster import REDUCTIONS, read_raster_header
+from monai_pacer.io.source import ImageSource
+from monai_pacer.io.spacing import SpacingOptions
+
+ImageLike = ImageSource | str | os.PathLike[str]
+
+
+def read_geometry(source: ImageLike, options: SpacingOptions | None = None) -> ImageGeometry:
+    """Return an image's geometry from its headers alone. Damage inside compressed pixels shows only on reading them.
+
+    Args:
+        source: a discovered image, a file, or a folder that holds one DICOM series.
+        options: the user's say on spacing.
+
+    Raises:
+        InputError: if the image is refused.
+    """
+    return _open(as_source(source), options or SpacingOptions())[1]
+
+
+def read_image(
+    source: ImageLike, options: SpacingOptions | None = None, *, min_shape: Sequence[int] | None = None
+) -> tuple[np.ndarray, ImageGeometry]:
+    """Return an image's pixels and geometry.
+
+    Args:
+        source: a discovered image, a file, or a folder that holds one DICOM series.
+        options: the user's say on spacing.
+        min_shape: the smallest ``(X, Y)`` that the caller needs. A JPEG may then be decoded at ``ceil(shape / f)``,
+            with pixel ``i`` centred on the original index ``f * i + (f - 1) / 2``. See ``reduction_factor``.
+
+    Returns:
+        Finite float32 ``(X, Y[, Z])``, larger where brighter as displayed and in Hounsfield units for CT, and the
+        geometry of the original grid.
+
+    Raises:
+        InputError: if the image is refused.
+    """
+    source = as_source(source)
+    header, geometry = _open(source, options or SpacingOptions())
+    name = location_of(source)
+    with refusing_damage(name), np.errstate(over="ignore", invalid="ignore"):
+        pixels = header.read_pixels(min_shape)
+        reduction_factor(pixels.shape, geometry)
+    return _made_finite(pixels, name), geometry
+
+
+def reduction_factor(array_shape: Sequence[int], geometry: ImageGeometry) -> int:
+    """Return the factor, 1, 2, 4 or 8, by which ``read_image`` reduced an array of this shape."""
+    for factor in (1, *REDUCTIONS):
+        if tuple(array_shape) == tuple(-(-size // factor) for size in geometry.shape):
+            return factor
+    raise ValueError(f"pixels of shape {tuple(array_shape)} do not match the stated size {geometry.shape}")
+
+
+def as_source(source: ImageLike) -> ImageSource:
+    """Return the one image that a file or a folder holds."""
+    if isinstance(source, ImageSource):
+        return source
+    path = Path(source).expanduser()
+    with refusing_damage(path):
+        if path.is_file():
+            return ImageSource(path.name, (path,))
+        images = discover_images(path).images
+        if len(images) > 1:  # Exports often put a preview picture beside a series.
+            images = [image for image in images if not _is_picture(image.paths[0])] or images
+    if len(images) != 1:
+        names = f" ({', '.join(image.id for image in images[:3])}{', ...' * (len(images) > 3)})" if images else ""
+        raise InputError(f"{path} holds {len(images)} images{names}. Give one file, or a folder with one series.")
+    return images[0]
+
+
+def location_of(source: ImageSource) -> Path:
+    """Return an image's file, or the folder of its series."""
+    first = source.paths[0]
+    is_series = len(source.paths) > 1 and first.name != Path(source.id).name
+    return first.parent if is_series else first
+
+
+def _is_picture(path: Path) -> bool:
+    return format_by_content(path) in (ImageFormat.PNG, ImageFormat.JPEG, ImageFormat.BMP)
+
+
+def _open(source: ImageSource, options: SpacingOptions) -> tuple[ImageHeader, ImageGeometry]:
+    name = location_of(source)
+    with refusing_damage(name), np.errstate(all="ignore"):
+        header = _read_header(source, name)
+        steps, spacing_source = _choose_spacing(header, source, options, name)
+        exchange, has_world = _exchange_affine(header)
+    unit = PIXELS if steps is None else MILLIMETRES
+    affine = _measuring_affine(header, steps)
+    return header, ImageGeometry(header.shape, affine, unit, spacing_source, exchange, has_world, header.modality)
+
+
+def _read_header(source: ImageSource, name: Path) -> ImageHeader:
+    path = source.paths[0]
+    kind = format_by_content(path)
+    if kind is None:
+        if promised := format_by_name(path):
+            cause = "is empty" if path.stat().st_size == 0 else f"is not the {promised.value} file that its name says"
+            raise InputError(f"{path} {cause}. Copy or export it again.")
+        formats = ", ".join(kind.value for kind in ImageFormat)
+        raise InputError(f"{path} is not an image in a supported format. Convert it to one of: {formats}.")
+    if kind is ImageFormat.DICOM:
+        in_shared_folder = name != path and name.name != Path(source.id).name
+        return read_dicom_header(source.paths, f"{name} (series {Path(source.id).name})" if in_shared_folder else name)
+    if kind is ImageFormat.NIFTI:
+        return read_nifti_header(path)
+    if kind is ImageFormat.NRRD:
+        return read_nrrd_header(path)
+    if kind is ImageFormat.METAIMAGE:
+        return read_metaimage_header(path)
+    return read_raster_header(path, kind)
+
+
+def _choose_spacing(
+    header: ImageHeader, source: ImageSource, options: SpacingOptions, name: Path
+) -> tuple[tuple[float, ...] | None, str]:
+    """Return the step in millimetres along each axis, or ``None`` for pixels, and where it came from."""
+    if options.units == PIXELS:
+        return None, "--units px"
+    stated, dims = header.spacing, len(header.shape)
+    given = options.steps_for(source) if options.override or stated.steps is None else None
+    if given is None:
+        if stated.steps is not None and not stated.usable:
+            values = " x ".join(f"{step:g}" for step in stated.steps)
+            problem = stated.problem or f"its {stated.source} gives {values} mm, and steps must be finite and above 0"
+            raise InputError(
+                f"{name} has no valid spacing: {problem}. Correct the header, or give --spacing with "
+                "--override-spacing."
+            )
+        if stated.steps is None and options.spacing is not None:
+            warnings.warn(f"{options.spacing} gives no spacing for {source.id}, which stays in pixels.", stacklevel=2)
+        return stated.steps, stated.source
+    if len(given) == 1:
+        if not header.square_pixels and stated.steps is None:
+            warnings.warn(f"{name} says that its pixels are not square. Give --spacing as X,Y.", stacklevel=2)
+        given *= dims
+    if len(given) < dims:
+        if stated.steps is None or not 0 < stated.steps[-1] < np.inf:
+            raise InputError(f"{name} is a volume, but --spacing gives it two steps. Give X,Y,Z.")
+        given = (*given, stated.steps[-1])
+    return given[:dims], "--spacing" if stated.steps is None else "--spacing (overrides the header)"
+
+
+def _measuring_affine(header: ImageHeader, steps: tuple[float, ...] | None) -> np.ndarray:
+    affine = np.eye(4)
+    if len(header.shape) == 2:
+        # In-plane, since MONAI drops a plane's third row. Only a real shear survives, not rounded direction cosines.
+        cosine = header.axes[:3, 0] @ header.axes[:3, 1]
+        if steps is not None:
+            cosine = cosine if abs(cosine) > 1e-3 else 0.0
+            affine[:2, :2] = np.array([[1, cosine], [0, np.sqrt(1 - cosine**2)]]) * steps
+    elif steps is None:
+        left, _, right = np.linalg.svd(header.axes[:3, :3])
+        affine[:3, :3] = left @ right  # The nearest rotation: anatomy keeps its orientation, and distances are pixels.
+    else:
+        affine = header.axes * (*steps, 1)
+    return affine
+
+
+def _exchange_affine(header: ImageHeader) -> tuple[np.ndarray, bool]:
+    """Return SimpleITK's placement, else the file's own, and whether it puts the pixels where the file says."""
+    dims = len(header.shape)
+    scale = np.ones(4)
+    if header.spacing.usable:
+        scale[:dims] = header.spacing.steps
+    stated = header.axes * scale
+    exchange = header.itk_affine()
+    if exchange is None:
+        exchange = stated
+    extent = np.abs(exchange - stated)[:3, [*range(dims), 3]] @ (*header.shape, 1)
+    return exchange, header.placed and header.spacing.usable and bool(extent.max() < 0.5 * scale[:dims].min())
+
+
+def _made_finite(pixels: np.ndarray, name: Path) -> np.ndarray:
+    """Replace NaN, which masks and resampling leave behind, by the darkest value, and infinities by the extremes."""
+    if np.isfinite(pixels.min()) and np.isfinite(pixels.max()):
+        return pixels
+    finite = np.isfinite(pixels)
+    if not finite.any():
+        raise InputError(f"{name} has no finite pixel value. Export it again.")
+    low, high = pixels.min(where=finite, initial=np.inf), pixels.max(where=finite, initial=-np.inf)
+    count = finite.size - np.count_nonzero(finite)
+    warnings.warn(f"{name}: {count:,} pixels are NaN or infinite, and were set to its extreme values.", stacklevel=3)
+    return np.nan_to_num(pixels, copy=False, nan=low, neginf=low, posinf=high)

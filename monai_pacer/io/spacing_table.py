@@ -1,0 +1,159 @@
+"""A CSV file of each image's spacing."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from monai_pacer.errors import InputError
+from monai_pacer.io.discovery import discover_images
+from monai_pacer.io.matching import ImageIndex, without_extension
+from monai_pacer.io.source import ImageSource
+from monai_pacer.io.tables import Row, Table, check_file_size, read_table
+
+_IMAGE_COLUMNS = ("image", "image_id", "filename", "file_name", "file", "id")
+_STEP_COLUMN = re.compile(r"(?:pixel_?)?(?:spacing|(?<=pixel_)size)(?:_?(?P<axis>[xyz]))?_?(?:mm|\(mm\)|\[mm\])?")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    line: int
+    steps: tuple[float, ...]
+
+
+class SpacingTable:
+    """The rows of ``image,spacing`` or ``image,spacing_x,spacing_y[,spacing_z]``, in millimetres."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        table = read_table(path, _is_header, "image,spacing or image,spacing_x,spacing_y")
+        image = table.index(next(column for column in _IMAGE_COLUMNS if column in table.header))
+        columns = _step_columns(table.header)
+        if len(columns) != sum(bool(_STEP_COLUMN.fullmatch(column)) for column in table.header):
+            raise InputError(f"{path} has two columns for the same spacing. Keep one.")
+        self._entries: dict[str, list[_Entry]] = defaultdict(list)
+        self._indexes: dict[Path, ImageIndex] = {}
+        for row in table.rows:
+            if steps := _steps(table, row, columns):
+                name = table.text(row, image)
+                if not name:
+                    raise InputError(f"{table.where(row)}: the row has a spacing but no image. Name the image.")
+                self._entries[_key(name)].append(_Entry(name, row.line, steps))
+
+    def steps_for(self, source: ImageSource) -> tuple[float, ...] | None:
+        """Return an image's one to three steps, or ``None`` where no row gives them.
+
+        Rows for other images are ignored. Conflicting rows, and a row that could mean several images, are refused.
+        """
+        root = _root(source)
+        candidates = self._entries.get(_key(source.id), [])
+        # The whole path tells train/1.png from test/1.png when the id is only 1.png.
+        located = ImageIndex([(root / source.id).as_posix()])
+        entries = [entry for entry in candidates if located.candidates(entry.name)] or [
+            entry
+            for entry in candidates
+            if ImageIndex([source.id]).candidates(entry.name) and not self._exists_elsewhere(entry.name, root)
+        ]
+        if any(entry.name != source.id for entry in entries):
+            entries = [entry for entry in entries if self._means(entry, source, root, len(entries) == 1)]
+        if not entries:
+            return None
+        for entry in entries:
+            if _per_axis(entry.steps) != _per_axis(entries[0].steps):
+                raise InputError(
+                    f"{self.path}, lines {entries[0].line} and {entry.line}: {source.id!r} has two different "
+                    "spacings. Keep one."
+                )
+        return entries[0].steps
+
+    def _exists_elsewhere(self, name: str, root: Path) -> bool:
+        """Say whether a row names a real file, which is then not this one under a stale path."""
+        return any((base / name.replace("\\", "/")).exists() for base in (self.path.parent, root.parent))
+
+    def _means(self, entry: _Entry, source: ImageSource, root: Path, is_only_row: bool) -> bool:
+        """Say whether a shortened name means this image, among all those in its images folder."""
+        if entry.name == source.id or not self._could_be_shared(source, root):
+            return True
+        if root not in self._indexes or not self._indexes[root].candidates(source.id):
+            self._indexes[root] = ImageIndex(image.id for image in discover_images(root).images)
+        index = self._indexes[root]
+        found = index.candidates(entry.name)
+        if len(found) > 1 and source.id in found and is_only_row:
+            index.resolve(entry.name, f"{self.path}, line {entry.line}")
+        return found in ([], [source.id])
+
+    @staticmethod
+    def _could_be_shared(source: ImageSource, root: Path) -> bool:
+        """Spare a search of the folder for a lone file with no namesake beside it."""
+        return "/" in source.id or _names_in(root, root.stat().st_mtime_ns).get(_key(source.id), 0) > 1
+
+
+def load_spacing_table(path: Path) -> SpacingTable:
+    """Return the table at ``path``, which is parsed again only when the file changes."""
+    check_file_size(path)
+    status = path.stat()
+    return _load(path, status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=8)
+def _load(path: Path, modified: int, size: int) -> SpacingTable:
+    return SpacingTable(path)
+
+
+@lru_cache(maxsize=8)
+def _names_in(folder: Path, modified: int) -> dict[str, int]:
+    counts: dict[str, int] = defaultdict(int)
+    for child in folder.iterdir():
+        counts[_key(child.name)] += 1
+    return counts
+
+
+def _root(source: ImageSource) -> Path:
+    """Return the folder that an image's id is relative to."""
+    path, parts = source.paths[0].absolute(), Path(source.id).parts
+    for place, tail in ((path, parts), (path.parent, parts), (path.parent, parts[:-1])):
+        if place.parts[len(place.parts) - len(tail) :] == tail:
+            return Path(*place.parts[: len(place.parts) - len(tail)])
+    return path.parent
+
+
+def _key(name: str) -> str:
+    """Return what every spelling of one image's name has in common."""
+    last = unicodedata.normalize("NFC", name).replace("\\", "/").rstrip("/").rpartition("/")[2].strip()
+    while (stem := without_extension(last)) != last:
+        last = stem
+    return last.casefold().lstrip("0")
+
+
+def _step_columns(header: list[str]) -> dict[str, int]:
+    """Return the position of each spacing column by its axis, which is ``""`` for all axes."""
+    matches = map(_STEP_COLUMN.fullmatch, header)
+    return {match["axis"] or "": index for index, match in enumerate(matches) if match}
+
+
+def _is_header(header: list[str]) -> bool:
+    axes = set(_step_columns(header))
+    return any(column in header for column in _IMAGE_COLUMNS) and ("" in axes or {"x", "y"} <= axes)
+
+
+def _steps(table: Table, row: Row, columns: dict[str, int]) -> tuple[float, ...]:
+    values = {axis: table.number(row, column) for axis, column in columns.items()}
+    given = {axis: value for axis, value in values.items() if not math.isnan(value)}
+    for axis, value in given.items():
+        if value <= 0:
+            raise InputError(f"{table.where(row)}: {table.titles[columns[axis]]} is {value:g}. It must be above zero.")
+    if set(given) == {"", "z"}:
+        return given[""], given[""], given["z"]
+    if set(given) not in (set(), {""}, {"x", "y"}, {"x", "y", "z"}):
+        raise InputError(f"{table.where(row)}: fill in either spacing, or both spacing_x and spacing_y.")
+    return tuple(given[axis] for axis in sorted(given))
+
+
+def _per_axis(steps: tuple[float, ...]) -> tuple[float, ...]:
+    return steps * 2 if len(steps) == 1 else steps

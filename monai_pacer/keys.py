@@ -1,0 +1,16 @@
+"""Names of the entries that loading adds to a ``MetaTensor``'s ``meta``."""
+
+SPACING_UNIT = "spacing_unit"
+"""``"mm"``, or ``"px"`` where the spacing is unknown."""
+
+SPACING_SOURCE = "spacing_source"
+"""The tag or option that gave the spacing."""
+
+EXCHANGE_AFFINE = "exchange_affine"
+"""4x4: index of the image as loaded to the RAS position at which 3D Slicer shows that pixel."""
+
+HAS_WORLD = "has_world"
+"""Whether the exchange affine gives real positions in the patient."""
+
+MODALITY = "modality"
+"""The DICOM modality, or ``""``."""
