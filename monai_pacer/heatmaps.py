@@ -28,6 +28,20 @@ def spatial_softmax(logits: torch.Tensor) -> torch.Tensor:
     return logits.flatten(2).softmax(-1, dtype=torch.float32).reshape(logits.shape)
 
 
+def sums_to_one(heatmaps: torch.Tensor) -> bool:
+    """Return whether every ``(B, K, *grid)`` heatmap sums to one, to within half precision. NaN ones are let pass."""
+    _check_heatmaps(heatmaps)
+    sums = _as_rows(heatmaps).detach().sum(-1).sum(-1, dtype=torch.float32)
+    return not bool(((sums - 1).abs() > 0.01).any())
+
+
+def as_probabilities(heatmaps: torch.Tensor) -> torch.Tensor:
+    """Return heatmaps as they are if they are probabilities already, and otherwise their spatial softmax."""
+    if sums_to_one(heatmaps) and not (plain_tensor(heatmaps).amin((-2, -1)) < 0).any():
+        return heatmaps
+    return spatial_softmax(heatmaps)
+
+
 @torch.no_grad()
 def refined_modes(heatmaps: torch.Tensor) -> torch.Tensor:
     """Return each heatmap's peak, moved on each axis to the top of the parabola through it and its two neighbours.
