@@ -19,6 +19,7 @@ def without_extension(name: str) -> str:
 
 
 def _loosely(part: str) -> str:
+    part = unicodedata.normalize("NFKC", part)
     # Spreadsheets save the id 007 as 7.
     return part.lstrip("0") or "0" if part.isdecimal() else part.casefold()
 

@@ -8,6 +8,7 @@ import io
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,7 +29,7 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[.,' ])\d{3}((?P=group)\d{3})
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}", re.ASCII)
 _WITH_DECIMALS = re.compile(r"[+-]?(\d{1,3}([.,]\d{3})+|\d*)(?P<mark>[.,])\d+", re.ASCII)
 _FORMULA = re.compile(r"['\s]*[=+\-@]")
-_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
+_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2019": "'"})
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Table:
         """Return one cell as a finite number, or NaN where it is empty. Decimal commas are understood."""
         index = self.index(column)
         cell = row.cells[index]
-        text = cell.translate(_TYPOGRAPHY)
+        text = unicodedata.normalize("NFKC", cell).translate(_TYPOGRAPHY)
         if text.lower() in _NO_VALUE:
             return math.nan
         if either := _EITHER_MARK.fullmatch(text):

@@ -236,10 +236,10 @@ class Collector:
             self.counts[note] += spaces.is_inside(given / geometry.spacing, geometry)
 
     def _check_spelling(self, names: Sequence[str]) -> None:
-        """Refuse names that differ only in case, unless an image has both and so shows that they are meant."""
+        """Refuse names that differ only in case or punctuation, unless an image has both, and so means both."""
         first: dict[str, str] = {}
         for name in names:
-            other = first.setdefault(name.casefold(), name)
+            other = first.setdefault(re.sub(r"[ _.-]", "", unicodedata.normalize("NFKC", name).casefold()), name)
             if other != name and not any(name in points and other in points for points in self._points.values()):
                 with self.keep_going():
                     raise InputError(

@@ -47,6 +47,8 @@ class Node:
         """Return a string, or a whole number as one."""
         if self.value is None and default is not None:
             return default
+        if isinstance(self.value, float) and self.value.is_integer():
+            return str(int(self.value))
         if isinstance(self.value, bool) or not isinstance(self.value, str | int):
             self.refuse("text")
         return str(self.value).strip()

@@ -61,7 +61,7 @@ def read_labels(
     Raises:
         InputError: listing the faults, unless ``problems`` is given.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     collector = Collector(images, unreadable or {}, include_unconfirmed)
     labels = Labels((), {})
     try:

@@ -1,0 +1,1 @@
+"""Cases, checks and caches for training and prediction."""

@@ -1,0 +1,220 @@
+"""Checking a folder of images and its labels before any training."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from monai_pacer.errors import InputError
+from monai_pacer.geometry import MILLIMETRES, PIXELS, ImageGeometry
+from monai_pacer.io.discovery import discover_images
+from monai_pacer.io.images import read_geometry, read_image
+from monai_pacer.io.labels import read_labels
+from monai_pacer.io.points import Labels
+from monai_pacer.io.source import ImageSource
+from monai_pacer.io.spacing import SpacingOptions
+
+Key = TypeVar("Key")
+
+_SHOWN_NAMES = 5
+_SHOWN_LINES = 8
+_SHOWN_PROBLEMS = 30
+
+
+@dataclass(eq=False)
+class DatasetReport:
+    """What ``check_dataset`` found.
+
+    Attributes:
+        root: the images folder.
+        sources: the usable images' files, by id.
+        geometries: their grids, by id.
+        digests: hashes of their content, by id.
+        labels: the labels of usable images, or ``None`` where none were asked for.
+        skipped: the relative paths of the files that are not images, each with the reason.
+        unreadable: the images that cannot be read, by id, each with the reason.
+        duplicates: groups of ids whose files are identical, byte for byte.
+        warnings: what deserves a look but does not stop training.
+        problems: what stops training.
+    """
+
+    root: Path
+    sources: dict[str, ImageSource] = field(default_factory=dict)
+    geometries: dict[str, ImageGeometry] = field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)
+    labels: Labels | None = None
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    duplicates: list[tuple[str, ...]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def summary(self) -> str:
+        """Return the report as text, which stays short for thousands of images."""
+        lines = [f"Images: {len(self.sources)} usable in {self.root}", *_describe_images(self.geometries.values())]
+        if self.labels is not None:
+            labelled = len(self.labels.points)
+            lines.append(
+                f"Labels: {len(self.labels.names)} landmark(s) on {labelled} image(s), "
+                f"leaving a pool of {len(self.sources) - labelled}"
+            )
+            by_count = _group(_count_labels(self.labels).items())
+            lines += _indent([f"on {n} image(s): {_some(by_count[n], 40)}" for n in sorted(by_count)], _SHOWN_LINES)
+        by_reason = _group(self.skipped)
+        sections = {
+            f"Identical files: {len(self.duplicates)} group(s)": [_some(ids) for ids in self.duplicates],
+            f"Skipped: {len(self.skipped)} file(s)": [f"{why}: {_some(paths)}" for why, paths in by_reason.items()],
+            f"Unreadable: {len(self.unreadable)} image(s)": list(self.unreadable.values()),
+            f"Warnings: {len(self.warnings)}": self.warnings,
+        }
+        for title, entries in sections.items():
+            lines += [title, *_indent(entries, _SHOWN_LINES)] if entries else []
+        lines.append(f"Problems: {len(self.problems)}" if self.problems else "No problems found.")
+        return "\n".join(lines + _indent(self.problems, _SHOWN_PROBLEMS))
+
+    def raise_for_problems(self) -> None:
+        """Raise one ``InputError`` that lists the problems, if there are any."""
+        if len(self.problems) == 1:
+            raise InputError(self.problems[0])
+        if self.problems:
+            title = f"There are {len(self.problems)} problems to fix:"
+            raise InputError("\n".join([title, *_indent(self.problems, _SHOWN_PROBLEMS)]))
+
+
+def check_dataset(
+    images_dir: str | Path,
+    landmarks: str | Path | None = None,
+    options: SpacingOptions | None = None,
+    *,
+    decode: Literal["labelled", "all"] = "labelled",
+) -> DatasetReport:
+    """Find the images, read their headers and the labels, and report every problem at once.
+
+    Args:
+        images_dir: the images folder.
+        landmarks: anything that ``read_labels`` takes.
+        options: how to find the spacing.
+        decode: whose pixels to decode too, which finds the damage that a header does not show.
+    """
+    if decode not in ("labelled", "all"):
+        raise ValueError(f"decode must be 'labelled' or 'all', but got {decode!r}.")
+    options = options or SpacingOptions()
+    report = DatasetReport(Path(images_dir))
+    try:
+        discovery = discover_images(report.root)
+    except InputError as error:
+        report.problems.append(str(error))
+        return report
+    report.skipped = list(discovery.skipped)
+    for source in discovery.images:
+        _admit(report, source, options, decode=decode == "all")
+    if landmarks is not None and discovery.images:
+        _check_labels(report, Path(landmarks), options, decode=decode == "labelled")
+    _check_consistency(report)
+    _check_duplicates(report)
+    return report
+
+
+def _admit(report: DatasetReport, source: ImageSource, options: SpacingOptions, decode: bool) -> None:
+    try:
+        geometry = read_image(source, options)[1] if decode else read_geometry(source, options)
+        digest = source.digest()
+    except (InputError, OSError) as error:
+        report.unreadable[source.id] = str(error)
+    else:
+        report.sources[source.id], report.geometries[source.id], report.digests[source.id] = source, geometry, digest
+
+
+def _check_labels(report: DatasetReport, path: Path, options: SpacingOptions, decode: bool) -> None:
+    faults: list[str] = []
+    labels = read_labels(path, report.geometries, problems=faults, unreadable=report.unreadable, sources=report.sources)
+    report.problems += faults
+    # Without any point, the notes are already part of the problem's message.
+    report.warnings += [note for note in labels.notes if not any(note in fault for fault in faults)]
+    counts = _count_labels(labels)
+    if labels.points and (never := [name for name, count in counts.items() if count == 0]):
+        report.problems.append(
+            f"{path}: no image has a label for {_some(never)}. Mark each landmark at least once, or remove it."
+        )
+    if len(labels.points) > 2 and (once := [name for name, count in counts.items() if count == 1]):
+        report.warnings.append(f"Only one image has a label for {_some(once)}. Check that the names agree.")
+    for image_id in labels.points if decode else ():
+        try:
+            read_image(report.sources[image_id], options)
+        except InputError as error:
+            report.problems.append(f"The labelled image {image_id!r} cannot be read. {error}")
+            report.unreadable[image_id] = str(error)
+            del report.sources[image_id], report.geometries[image_id], report.digests[image_id]
+    usable = {image_id: points for image_id, points in labels.points.items() if image_id in report.sources}
+    report.labels = Labels(labels.names, usable, labels.notes)
+
+
+def _check_consistency(report: DatasetReport) -> None:
+    if not report.sources:
+        reason = next(iter(report.unreadable.values()), "Give a folder of DICOM, NIfTI, NRRD, MHA or picture files.")
+        report.problems.append(f"{report.root} holds no readable image. {reason}")
+    by_dims = _group((image_id, geometry.spatial_dims) for image_id, geometry in report.geometries.items())
+    if len(by_dims) > 1:
+        report.problems.append(
+            f"2D images ({_some(by_dims[2])}) are mixed with volumes ({_some(by_dims[3])}). Keep one kind only."
+        )
+    by_unit = _group((image_id, geometry.unit) for image_id, geometry in report.geometries.items())
+    if len(by_unit) > 1:
+        report.problems.append(
+            f"Images without spacing ({_some(by_unit[PIXELS])}) are mixed with images in millimetres "
+            f"({_some(by_unit[MILLIMETRES])}), so they cannot be ranked together. Give the missing spacing with "
+            "--spacing, or ignore all spacing with --units px."
+        )
+
+
+def _check_duplicates(report: DatasetReport) -> None:
+    report.duplicates = [tuple(ids) for ids in _group(report.digests.items()).values() if len(ids) > 1]
+    points = report.labels.points if report.labels else {}
+    for ids in report.duplicates:
+        labelled = [points[image_id] for image_id in ids if image_id in points]
+        if any(not np.allclose(labelled[0], other, equal_nan=True) for other in labelled[1:]):
+            report.warnings.append(f"Identical images have different labels: {_some(ids)}. Keep one of them.")
+
+
+def _count_labels(labels: Labels) -> dict[str, int]:
+    return {
+        name: sum(not np.isnan(points[k, 0]) for points in labels.points.values())
+        for k, name in enumerate(labels.names)
+    }
+
+
+def _describe_images(geometries: Iterable[ImageGeometry]) -> list[str]:
+    shapes = Counter[str]()
+    spacings = defaultdict(list)
+    for geometry in geometries:
+        shapes[" x ".join(map(str, geometry.shape))] += 1
+        spacings[geometry.spacing_source, geometry.unit, geometry.spatial_dims].append(geometry.spacing)
+    lines = [f"sizes: {_some([f'{shape} ({count})' for shape, count in shapes.most_common()])}"] if shapes else []
+    for (origin, unit, _), values in spacings.items():
+        ends = zip(np.min(values, axis=0), np.max(values, axis=0), strict=True)
+        steps = " x ".join("-".join(dict.fromkeys([f"{low:.4g}", f"{high:.4g}"])) for low, high in ends)
+        spacing = f"{steps} mm, from {origin}" if unit == MILLIMETRES else f"unknown, so results are in px ({origin})"
+        lines.append(f"spacing of {len(values)}: {spacing}")
+    return _indent(lines, 2 * _SHOWN_LINES)
+
+
+def _group(pairs: Iterable[tuple[str, Key]]) -> dict[Key, list[str]]:
+    groups = defaultdict(list)
+    for name, key in pairs:
+        groups[key].append(name)
+    return groups
+
+
+def _some(names: Sequence[str], limit: int = _SHOWN_NAMES) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
+def _indent(lines: Sequence[str], limit: int) -> list[str]:
+    return [f"  {line}" for line in lines[:limit]] + (
+        [f"  and {len(lines) - limit} more"] if len(lines) > limit else []
+    )

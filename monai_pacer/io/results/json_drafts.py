@@ -1,0 +1,111 @@
+"""Predictions as Slicer and LabelMe files, marked as drafts."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import io
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from monai_pacer.errors import InputError
+from monai_pacer.io.atomic import write_text
+from monai_pacer.io.images import read_image
+from monai_pacer.io.labels.drafts import DRAFT_VERSION, STAMP_KEY, draft_mark
+from monai_pacer.io.labels.json_files import read_json
+from monai_pacer.io.labels.spaces import CORNER_TO_CENTRE, index_to_lps
+from monai_pacer.io.points import Prediction
+from monai_pacer.io.spacing import SpacingOptions
+
+# Slicer recognises the format by this identifier.
+_SLICER_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/"
+    "markups-schema-v1.0.3.json#"
+)
+_LABELME_VERSION = "5.5.0"
+_LABELME_OPENS = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+
+
+def write_slicer(prediction: Prediction, path: Path) -> None:
+    """Write a ``.mrk.json`` point list that falls on the image as Slicer places it."""
+    positions = index_to_lps(np.asarray(prediction.points, dtype=float), prediction.geometry)
+    points = []
+    for k, description in enumerate(_descriptions(prediction, positions)):
+        point = {"id": str(k + 1), "label": prediction.names[k], "description": description, "locked": False}
+        placed = {"position": positions[k].tolist(), "positionStatus": "defined"}
+        points.append(point | (placed if description else {"positionStatus": "undefined"}))
+    markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": points}
+    _write_stamped({"@schema": _SLICER_SCHEMA, "markups": [markup]}, prediction, path)
+
+
+def write_labelme(prediction: Prediction, path: Path) -> None:
+    """Write a LabelMe file, with a picture inside it where LabelMe cannot open the image itself."""
+    source, geometry = prediction.source, prediction.geometry
+    if geometry.spatial_dims != 2:
+        raise InputError(f"{source.id} is a volume, and LabelMe shows only 2D images. Use the format slicer or csv.")
+    positions = np.asarray(prediction.points, dtype=float) + CORNER_TO_CENTRE
+    common: dict[str, Any] = {"group_id": None, "shape_type": "point", "flags": {}}
+    shapes = [
+        {"label": prediction.names[k], "points": [positions[k].tolist()], "description": description, **common}
+        for k, description in enumerate(_descriptions(prediction, positions))
+        if description
+    ]
+    image = source.paths[0]
+    document = {
+        "version": _LABELME_VERSION,
+        "flags": {"confirmed": False},
+        "shapes": shapes,
+        "imagePath": _relative_path(image, path.parent),
+        "imageData": None if image.suffix.lower() in _LABELME_OPENS else _embedded_picture(prediction),
+        "imageHeight": int(geometry.shape[1]),
+        "imageWidth": int(geometry.shape[0]),
+    }
+    _write_stamped(document, prediction, path)
+
+
+def is_own_untouched_json(path: Path, prediction: Prediction) -> bool:
+    """Return whether ``path`` still holds exactly what we wrote for this image."""
+    try:
+        document = read_json(path).value
+    except InputError:
+        return False
+    return isinstance(document, dict) and document.pop(STAMP_KEY, None) == _stamp(document, prediction)
+
+
+def _descriptions(prediction: Prediction, positions: np.ndarray) -> list[str]:
+    """Return each point's draft mark and ERE, or ``""`` for a point that has no position."""
+    placed = np.isfinite(positions).all(axis=1)
+    return [
+        f"ERE {ere:.3g} {prediction.geometry.unit} {draft_mark(position, placed.sum())}" if is_placed else ""
+        for position, ere, is_placed in zip(positions, prediction.ere, placed, strict=True)
+    ]
+
+
+def _stamp(document: dict[str, Any], prediction: Prediction) -> dict[str, object]:
+    digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+    return {"version": DRAFT_VERSION, "image": prediction.source.id, "sha256": digest}
+
+
+def _write_stamped(document: dict[str, Any], prediction: Prediction, path: Path) -> None:
+    write_text(path, json.dumps(document | {STAMP_KEY: _stamp(document, prediction)}, indent=2) + "\n")
+
+
+def _relative_path(path: Path, start: Path) -> str:
+    try:
+        return Path(os.path.relpath(path.parent.resolve() / path.name, start.resolve())).as_posix()
+    except ValueError:  # on another Windows drive
+        return str(path.resolve())
+
+
+def _embedded_picture(prediction: Prediction) -> str:
+    array, _ = read_image(prediction.source, SpacingOptions(units="px"))
+    pixels = np.asarray(array, dtype=float).reshape(prediction.geometry.shape).T
+    levels = 255 * (pixels - pixels.min()) / (np.ptp(pixels) or 1.0)
+    buffer = io.BytesIO()
+    Image.fromarray(levels.round().astype(np.uint8)).save(buffer, format="PNG")
+    return base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,97 @@
+"""Choosing the format and the files for a set of predictions."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from monai_pacer.errors import InputError, did_you_mean
+from monai_pacer.io.matching import without_extension
+from monai_pacer.io.points import Prediction
+from monai_pacer.io.results.csv_file import write_csv
+from monai_pacer.io.results.json_drafts import is_own_untouched_json, write_labelme, write_slicer
+from monai_pacer.io.results.sr import import_highdicom, is_own_untouched_report, write_report
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _FolderFormat:
+    suffix: str
+    write: Callable[[Prediction, Path], None]
+    may_replace: Callable[[Path, Prediction], bool]
+
+
+_FOLDER_FORMATS = {
+    "slicer": _FolderFormat(".mrk.json", write_slicer, is_own_untouched_json),
+    "labelme": _FolderFormat(".json", write_labelme, is_own_untouched_json),
+    "sr": _FolderFormat(".sr.dcm", write_report, is_own_untouched_report),
+}
+FORMATS = ("csv", *_FOLDER_FORMATS)
+
+
+@dataclass(frozen=True)
+class WrittenFiles:
+    """What ``write_predictions`` did.
+
+    Attributes:
+        written: the files that it wrote.
+        kept: the files that it left alone, because someone may have edited them.
+        failed: image id to the reason why the format cannot hold that image's points.
+    """
+
+    written: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)
+
+
+def write_predictions(predictions: Sequence[Prediction], path: str | Path, format: str = "csv") -> WrittenFiles:
+    """Write predictions, marked so that they do not count as labels until someone confirms them.
+
+    Args:
+        predictions: one per image.
+        path: the file for ``"csv"``. For the other formats, a folder that gets one file per image, in which only our
+            own untouched drafts are ever replaced.
+        format: ``"csv"``, ``"slicer"``, ``"labelme"`` (2D images) or ``"sr"`` (DICOM images).
+
+    Raises:
+        InputError: if the format suits none of the images. Where it suits some, the rest are listed in ``failed``.
+    """
+    path = Path(path).expanduser()
+    if format not in FORMATS:
+        raise InputError(f"There is no format {format!r}. {did_you_mean(format, FORMATS)}")
+    if path.exists() and path.is_dir() == (format == "csv"):
+        raise InputError(f"The format {format} needs a {'file' if path.is_dir() else 'folder'}, and {path} is not one.")
+    if format == "csv":
+        write_csv(predictions, path)
+        return WrittenFiles([path])
+    if format == "sr":
+        import_highdicom()
+    chosen, result = _FOLDER_FORMATS[format], WrittenFiles()
+    for prediction, name in zip(predictions, _file_names([p.source.id for p in predictions]), strict=True):
+        target = path / f"{name}{chosen.suffix}"
+        if target.exists() and not chosen.may_replace(target, prediction):
+            result.kept.append(target)
+            continue
+        try:
+            chosen.write(prediction, target)
+            result.written.append(target)
+        except InputError as error:
+            result.failed[prediction.source.id] = str(error)
+    if result.failed and not (result.written or result.kept):
+        raise InputError(next(iter(result.failed.values())))
+    if result.kept:
+        logger.warning("Kept %d file(s) that may have been edited, such as %s.", len(result.kept), result.kept[0])
+    return result
+
+
+def _file_names(ids: Sequence[str]) -> list[str]:
+    """Return each id without its extension, as LabelMe expects, or whole where that would confuse two images."""
+    for image_id in ids:
+        if PurePosixPath(image_id).is_absolute() or ".." in PurePosixPath(image_id).parts:
+            raise ValueError(f"An image id is a path within the images folder, but got {image_id!r}.")
+    uses = Counter(name.casefold() for image_id in ids for name in {image_id, without_extension(image_id)})
+    return [image_id if uses[(stem := without_extension(image_id)).casefold()] > 1 else stem for image_id in ids]
