@@ -30,26 +30,25 @@ def _parts(name: str, fold: Callable[[str], str]) -> tuple[str, ...]:
 
 
 class _Paths:
-    """Ids by their trailing path components, under one way of comparing components."""
+    """Ids by their path components, under one way of comparing components."""
 
-    def __init__(self, ids: Iterable[str], fold: Callable[[str], str], spell: Callable[[str], str]) -> None:
+    def __init__(self, ids: Iterable[str], fold: Callable[[str], str]) -> None:
         self.fold = fold
-        self.whole: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        self.tails: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        self.depth = 0
+        # Each is a pair: with the extension, and without.
+        self.whole: list[dict[tuple[str, ...], list[str]]] = [defaultdict(list), defaultdict(list)]
+        self.tails: list[dict[tuple[str, ...], list[str]]] = [defaultdict(list), defaultdict(list)]
         for image_id in ids:
-            parts = _parts(spell(image_id), fold)
-            self.depth = max(self.depth, len(parts))
-            self.whole[parts].append(image_id)
-            for start in range(1, len(parts)):
-                self.tails[parts[start:]].append(image_id)
+            for kind, spelling in enumerate((image_id, without_extension(image_id))):
+                parts = _parts(spelling, fold)
+                self.whole[kind][parts].append(image_id)
+                for start in range(1, len(parts)):
+                    self.tails[kind][parts[start:]].append(image_id)
 
-    def find(self, name: str) -> list[str]:
+    def find(self, name: str, shorten_to: int | None = None) -> list[str]:
+        """Return the ids that end with ``name``, or those that equal its last ``shorten_to`` components."""
         parts = _parts(name, self.fold)
-        if found := self.whole.get(parts) or self.tails.get(parts):
-            return found
-        longer = range(max(1, len(parts) - self.depth), len(parts))
-        return next((self.whole[parts[start:]] for start in longer if parts[start:] in self.whole), [])
+        key, tables = (parts[-shorten_to:], self.whole) if shorten_to else (parts, self.whole + self.tails)
+        return next((table[key] for table in tables if key in table), [])
 
 
 class ImageIndex:
@@ -65,9 +64,8 @@ class ImageIndex:
 
     def __init__(self, ids: Iterable[str]) -> None:
         self._ids = dict.fromkeys(ids)
-        folds: list[Callable[[str], str]] = [str, _loosely]
-        spellings: list[Callable[[str], str]] = [str, without_extension]
-        self._tiers = [_Paths(self._ids, fold, spell) for fold in folds for spell in spellings]
+        self._tiers = [_Paths(self._ids, str), _Paths(self._ids, _loosely)]
+        self._depth = max((len(_parts(image_id, str)) for image_id in self._ids), default=0)
         self._suggestions: dict[str, str] = {}
 
     def candidates(self, name: str) -> list[str]:
@@ -76,7 +74,8 @@ class ImageIndex:
             return [name]
         if not name.strip():
             return []
-        return sorted(next(filter(None, (tier.find(name) for tier in self._tiers)), []))
+        lengths = [None, *range(self._depth, 0, -1)]
+        return sorted(next(filter(None, (tier.find(name, n) for n in lengths for tier in self._tiers)), []))
 
     def resolve(self, name: str, where: str = "") -> str:
         """Return the one id that ``name`` means, or raise an ``InputError`` that begins with ``where``."""

@@ -16,6 +16,7 @@ INDEX = ImageIndex(
         ("1", "train/001.png"),
         ("C:\\study\\train\\001.PNG", "train/001.png"),
         ("./a/x", "a/x.dcm"),
+        ("\uff48ead", "head.nii.gz"),
         ("head", "head.nii.gz"),
         ("e\u0301.png", "é.png"),
         ("1.2.3/", "1.2.3"),
@@ -40,3 +41,8 @@ def test_resolves_an_unambiguous_name(name, expected):
 def test_refuses_the_rest(name, message):
     with pytest.raises(InputError, match=f"^line 3: .*{message}"):
         INDEX.resolve(name, "line 3")
+
+
+@pytest.mark.parametrize("name", ["left/a", "/data/left/a", "LEFT/A"])
+def test_the_match_with_the_most_folders_wins(name):
+    assert ImageIndex(["a", "left/a.dcm"]).resolve(name) == "left/a.dcm"
