@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, patheffects
+from matplotlib import patheffects
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from nibabel.orientations import apply_orientation, io_orientation
@@ -29,7 +29,8 @@ _POINTS_PER_SHEET = 16
 _LONGEST_SIDE = 1000
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _OUTLINE = [patheffects.withStroke(linewidth=2, foreground="black")]
-_COLOURS = colormaps["Set3"]
+# Saturated, so that they show on both bone and air.
+_COLOURS = ("#ff4d4d", "#00b8ff", "#ffa500", "#1fcc4d", "#ff5ce1", "#00ccb8", "#a884ff")
 
 
 def draw_labels(
@@ -92,17 +93,27 @@ def draw_plane(
     _show(axes, array, geometry.spacing, _window(array))
     axes.invert_yaxis()
     axes.tick_params(labelsize=7)
-    for k, (name, point) in enumerate(zip(names, points, strict=True)):
-        if np.isnan(point).any():
-            continue
-        colour = _COLOURS(k % _COLOURS.N)
-        axes.plot(*point, "o", markersize=5, color=colour, markeredgecolor="black")
-        # Each name runs towards the middle, so that it stays on the image.
-        side = -1 if point[0] > 0.6 * geometry.shape[0] else 1
-        label = axes.annotate(
-            name[:40], point, (5 * side, 0), textcoords="offset points", color=colour, fontsize=8, **_PLAIN
-        )
-        label.set(ha="left" if side > 0 else "right", va="center", path_effects=_OUTLINE, in_layout=False)
+    # Landmarks crowd together, so the names stand in a column at each side, joined to their points by lines.
+    present = np.flatnonzero(~np.isnan(points[:, 0]))
+    halves = np.array_split(present[np.argsort(points[present, 0])], 2)
+    for half, edge, align in zip(halves, (0.01, 0.99), ("left", "right"), strict=True):
+        half = half[np.argsort(points[half, 1])]
+        for k, height in zip(half, _spread(points[half, 1] / geometry.shape[1]), strict=True):
+            colour = _COLOURS[k % len(_COLOURS)]
+            axes.plot(*points[k], "o", markersize=5, color=colour, markeredgecolor="black", zorder=4)
+            line = {"arrowstyle": "-", "color": colour, "linewidth": 0.6, "relpos": (1 - round(edge), 0.5)}
+            label = axes.annotate(
+                names[k][:40], points[k], (edge, 1 - height), textcoords="axes fraction", arrowprops=line, **_PLAIN
+            )
+            label.set(color=colour, fontsize=8, ha=align, va="center", path_effects=_OUTLINE, in_layout=False)
+
+
+def _spread(heights: np.ndarray) -> np.ndarray:
+    """Move sorted heights between 0 and 1 apart, so that lines of text at them do not overlap."""
+    gap = min(0.04, 1 / (len(heights) + 1))
+    steps = gap * np.arange(len(heights))
+    pushed_down, pushed_up = np.maximum.accumulate(heights - steps), np.minimum.accumulate((heights - steps)[::-1])
+    return np.clip((pushed_down + pushed_up[::-1]) / 2, gap, 1 - gap * len(heights)) + steps
 
 
 def _volume_sheets(

@@ -21,6 +21,7 @@ def read(tmp_path, content):
     ("content", "line"),
     [
         (CLEAN, 2),
+        (CLEAN.replace("1", "\uff11"), 2),
         (CLEAN.encode("utf-8-sig"), 2),
         (CLEAN.encode("utf-16"), 2),
         (CLEAN.encode("cp1252"), 2),

@@ -193,7 +193,7 @@ class Collector:
             return values - spaces.CORNER_TO_CENTRE if space is Space.CORNER else values
         index = spaces.lps_to_index(values, geometry)
         off_plane = np.linalg.norm(spaces.index_to_lps(index, geometry) - values)
-        if geometry.spatial_dims == 2 and off_plane > max(np.linalg.norm(geometry.exchange_affine[:3, 2]), 1.0):
+        if geometry.spatial_dims == 2 and off_plane > np.linalg.norm(geometry.exchange_affine[:3, 2]).clip(min=1.0):
             raise InputError(
                 f"{subject} lies {off_plane:.1f} mm off the plane of {image!r}. Check that it was placed on this "
                 "image, and that the file states RAS or LPS correctly."

@@ -29,6 +29,7 @@ def read_csv(path: Path, collector: Collector) -> None:
     if name_column is not None and not _has_axes(table.header, named=False):
         name_column = None
     axes = _coordinate_columns(table, named=name_column is None)
+    _require_pixels(table)
     for row in table.rows:
         with collector.keep_going():
             confirmed = _is_confirmed(table, row)
@@ -76,6 +77,18 @@ def _coordinate_columns(table: Table, named: bool) -> dict[str, list[int]]:
             column_name = f"{name}_{min(lacking)}" if name else min(lacking)
             raise InputError(f"{table.path} has no column {column_name!r}. Add it, or correct its spelling.")
     return {name: [columns[axis] for axis in sorted(columns)] for name, columns in found.items()}
+
+
+def _require_pixels(table: Table) -> None:
+    """Refuse a table that says its points are in millimetres. In our predictions, ``unit`` is that of ``ere``."""
+    if {"ere", "confirmed"} & set(table.header):
+        return
+    for column in {"unit", "units"} & set(table.header):
+        for row in table.rows:
+            if (unit := table.text(row, column).lower()) in ("mm", "cm"):
+                raise InputError(
+                    f"{table.where(row)}: the unit is {unit}. Give x and y in pixels, without that column."
+                )
 
 
 def _is_confirmed(table: Table, row: Row) -> bool:

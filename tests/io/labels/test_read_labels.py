@@ -45,7 +45,7 @@ COCO = {
     "images": [{"id": 7, "file_name": "a.png", "width": 40, "height": 100}, {"id": 8, "file_name": "b.png"}],
     "categories": [{"id": 1, "keypoints": ["sella", "nasion"]}],
     "annotations": [
-        {"image_id": 7, "category_id": 1, "keypoints": [4.5, 7.5, 2, 30.5, 81, 1]},
+        {"image_id": 7.0, "category_id": 1, "keypoints": [4.5, 7.5, 2, 30.5, 81, 1]},
         {"image_id": 8, "category_id": 1, "keypoints": [0, 0, 0, 0, 0, 0]},
     ],
 }
@@ -136,6 +136,7 @@ def test_unconfirmed_rows_are_ignored_unless_asked_for(tmp_path):
         ("a,,4,7", "line 2.*name"),
         (",p,4,7", "line 2.*empty"),
         ("a,Sella,4,7\nb,sella,4,7", "one spelling"),
+        ("a,sella.,4,7\nb,sella,4,7", "one spelling"),
         ("", "no labelled point"),
         ("\n".join(f"a,p{k},4,7" for k in range(MAX_LANDMARKS + 1)), "line 1002.*more than 1000"),
     ],
@@ -150,6 +151,7 @@ def test_bad_rows_are_refused_with_their_cause(tmp_path, rows, message):
     ("name", "content", "message"),
     [
         ("l.csv", "image,landmark,x_mm,y_mm\na,p,4,7\n", "in pixels"),
+        ("l.csv", "image,landmark,x,y,unit\na,p,4,7,mm\n", "line 2.*in pixels"),
         ("l.csv", "image,landmark,x,y,z\na,p,4,7,3\n", "needs x and y"),
         ("l.csv", "image,p_x,p_y,q_x\na,4,7,3\n", "no column 'q_y'"),
         ("l.csv", "image,landmark,x,y,confirmed\na,p,4,7,maybe\n", "true or false"),
