@@ -1,0 +1,150 @@
+"""What the bundle's inference config is made of."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ignite.engine import Events
+from monai.data import Dataset
+from monai.engines import SupervisedEvaluator
+from monai.inferers import Inferer
+from monai.utils import CommonKeys
+
+from monai_pacer import distributed
+from monai_pacer.bundle.arguments import as_path, required_path
+from monai_pacer.errors import InputError, did_you_mean
+from monai_pacer.inference.predictor import Predictor, PreparedImage
+from monai_pacer.io.discovery import discover_images
+from monai_pacer.io.points import Prediction
+from monai_pacer.io.results import FORMATS, write_predictions
+from monai_pacer.io.source import ImageSource
+from monai_pacer.io.spacing import SpacingOptions
+from monai_pacer.io.tables import read_table
+from monai_pacer.plan import as_flag
+from monai_pacer.progress import progress
+
+logger = logging.getLogger(__name__)
+
+
+class Failure(NamedTuple):
+    """An image that got no result, and why."""
+
+    id: str
+    reason: str
+
+
+class LandmarkInferer(Inferer):
+    """Turns prepared images into predictions, and passes failures on."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor = predictor
+
+    def __call__(  # type: ignore[override]
+        self, inputs: Sequence[PreparedImage | Failure], network: Any
+    ) -> list[Prediction | Failure]:
+        return [image if isinstance(image, Failure) else self.predictor.predict(image) for image in inputs]
+
+
+class PredictionJob:
+    """Predicts a folder of images and writes the results, of the readable ones at least.
+
+    Args:
+        predictor: the loaded run.
+        dataset_dir: the images.
+        output_dir: gets ``predictions.csv``, or one file per image in another format.
+        output_path: replaces that file or folder.
+        format: ``"csv"``, ``"slicer"``, ``"labelme"`` or ``"sr"``.
+        options: the user's say on spacing.
+        overwrite: whether the CSV file may replace one that holds more than unconfirmed predictions.
+
+    Attributes:
+        dataset: this process's share of the images, prepared.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        dataset_dir: str | Path | None,
+        output_dir: str | Path | None,
+        output_path: str | Path | None,
+        format: str,
+        options: SpacingOptions,
+        overwrite: bool = False,
+    ) -> None:
+        if format not in FORMATS:
+            raise InputError(f"Unknown format {format!r}. {did_you_mean(str(format), FORMATS)}")
+        self.predictor, self.format, self.options = predictor, format, options
+        self.overwrite = as_flag("overwrite", overwrite)
+        self.dataset_dir = as_path("dataset_dir", dataset_dir)
+        self.output_dir, self.output_path = output_dir, as_path("output_path", output_path)
+        self.discovery = None if self.dataset_dir is None else discover_images(self.dataset_dir)
+        self.dataset = Dataset(distributed.shard(self.discovery.images if self.discovery else []), self._prepare)
+
+    def run(self, evaluator: SupervisedEvaluator) -> dict[str, str]:
+        """Write the results, and return why each image without one failed, by id."""
+        folder, output = required_path("dataset_dir", self.dataset_dir), self._output()
+        if self.discovery is None or not self.discovery.images:
+            raise InputError(f"{folder} holds no images. Give a folder of DICOM, NIfTI, NRRD, MHA or picture files.")
+        outcomes = [outcome for share in distributed.gather(lambda: self._predict(evaluator)) for outcome in share]
+        return distributed.on_first_rank(lambda: self._write(outcomes, output))
+
+    def _output(self) -> Path:
+        output = self.output_path
+        if output is None:
+            output = required_path("output_dir", self.output_dir) / ("predictions.csv" if self.format == "csv" else "")
+        if self.format == "csv" and output.is_dir():
+            raise InputError(f"{output} is a folder. Name the CSV file to write, such as {output / 'predictions.csv'}.")
+        if self.format != "csv" and output.is_file():
+            raise InputError(f"{output} is a file, but {self.format} results are one file per image. Name a folder.")
+        if output.is_file() and not self.overwrite and not _holds_only_guesses(output):
+            raise InputError(f"{output} holds labels or other work. Name another file, or give --overwrite.")
+        return output
+
+    def _prepare(self, source: ImageSource) -> PreparedImage | Failure:
+        try:
+            return self.predictor.prepare(source, self.options)
+        except InputError as error:
+            return Failure(source.id, str(error))
+
+    def _predict(self, evaluator: SupervisedEvaluator) -> list[Prediction | Failure]:
+        outcomes: list[Prediction | Failure] = []
+
+        def collect() -> None:
+            batch = evaluator.state.output[CommonKeys.PRED]
+            outcomes.extend(batch)
+            bar.update(len(batch))
+
+        if len(self.dataset):
+            bar = progress(None, "Predicting", total=len(self.dataset))
+            with bar, evaluator.add_event_handler(Events.ITERATION_COMPLETED, collect):
+                evaluator.run()
+        return outcomes
+
+    def _write(self, outcomes: list[Prediction | Failure], output: Path) -> dict[str, str]:
+        failures = dict(sorted(outcome for outcome in outcomes if isinstance(outcome, Failure)))
+        predictions = sorted((one for one in outcomes if isinstance(one, Prediction)), key=lambda one: one.source.id)
+        if not predictions:
+            raise InputError(f"No image in {self.dataset_dir} could be used. {next(iter(failures.values()))}")
+        files = write_predictions(predictions, output, self.format)
+        failures |= files.failed
+        if self.discovery and (skipped := self.discovery.skipped):
+            logger.info("Skipped %d file(s) that are not images, such as %s.", len(skipped), skipped[0][0])
+        for image_id, reason in failures.items():
+            logger.error("No result for %s. %s", image_id, reason)
+        for path in files.kept:
+            logger.warning("Kept %s, which may have been edited.", path)
+        written = len(predictions) - len(files.failed) - len(files.kept)
+        logger.info("Wrote the points of %d image(s) to %s.", written, output)
+        return failures
+
+
+def _holds_only_guesses(path: Path) -> bool:
+    try:
+        table = read_table(path, lambda header: "confirmed" in header)
+    except InputError:
+        return path.stat().st_size == 0
+    column = table.header.index("confirmed")
+    return all(table.text(row, column).lower() == "false" for row in table.rows)

@@ -1,0 +1,62 @@
+"""What the bundle's evaluation config is made of."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from monai_pacer.bundle.arguments import as_path, required_path
+from monai_pacer.errors import InputError
+from monai_pacer.evaluation import evaluate_points, format_evaluation
+from monai_pacer.geometry import ImageGeometry
+from monai_pacer.inference import Predictor
+from monai_pacer.io.discovery import discover_images
+from monai_pacer.io.images import read_geometry
+from monai_pacer.io.labels import read_labels
+from monai_pacer.io.points import Labels
+from monai_pacer.io.spacing import SpacingOptions
+from monai_pacer.progress import progress
+from monai_pacer.runs import write_json
+
+logger = logging.getLogger(__name__)
+
+
+def evaluate(
+    run: str | Path,
+    dataset_dir: str | Path | None,
+    landmarks: str | Path | None,
+    predictions: str | Path | None,
+    output_dir: str | Path | None,
+    options: SpacingOptions,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Compare labels with a file of predictions or, without one, with what the run predicts.
+
+    Returns:
+        The result of ``evaluate_points``, which is also written to ``metrics.json`` if ``output_dir`` is given.
+    """
+    sources = {source.id: source for source in discover_images(required_path("dataset_dir", dataset_dir)).images}
+    geometries: dict[str, ImageGeometry] = {}
+    unreadable = {}
+    for image_id, source in sources.items():
+        try:
+            geometries[image_id] = read_geometry(source, options)
+        except InputError as error:
+            unreadable[image_id] = str(error)
+    truth = read_labels(required_path("landmarks", landmarks), geometries, unreadable=unreadable, sources=sources)
+    for note in truth.notes:
+        logger.warning("%s", note)
+
+    if (path := as_path("predictions", predictions)) is not None:
+        predicted = read_labels(path, geometries, include_unconfirmed=True, unreadable=unreadable, sources=sources)
+    else:
+        predictor = Predictor.load(required_path("bundle_root", run), device)
+        images = (predictor.prepare(sources[image_id], options) for image_id in progress(truth.points, "Predicting"))
+        predicted = Labels(predictor.plan.landmarks, {one.source.id: predictor.predict(one).points for one in images})
+    result = evaluate_points(predicted, truth, geometries)
+    if (folder := as_path("output_dir", output_dir)) is not None:
+        write_json(folder / "metrics.json", result)
+    if path is None or folder is not None:
+        logger.info("%s", format_evaluation(result))
+    return result

@@ -1,0 +1,23 @@
+"""Train from five labels on synthetic radiographs, evaluate on unseen ones, and draw the result."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from monai_pacer.cli.parser import add_device, add_encoding, add_preset, checked_device
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="for all it writes (./demo)")
+    add_preset(parser, default="quick")
+    add_encoding(parser)
+    add_device(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from monai_pacer.demo import run_demo
+
+    passed = {name: getattr(arguments, name) for name in ("preset", "encoder_dir", "cache_dir", "cache_size")}
+    print(run_demo(arguments.out, device=checked_device(arguments), **passed))
+    return 0

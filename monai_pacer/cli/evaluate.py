@@ -1,0 +1,27 @@
+"""Measure predictions against labels."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+
+from monai_pacer.cli.parser import add_images, add_landmarks, image_overrides
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("predictions", type=Path, metavar="PREDICTIONS", help="what predict wrote")
+    add_landmarks(parser)
+    add_images(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from monai_pacer.bundle import run_config
+    from monai_pacer.evaluation import format_evaluation
+
+    result = run_config(
+        "evaluate", **image_overrides(arguments), predictions=arguments.predictions, landmarks=arguments.landmarks
+    )
+    print(json.dumps(result, indent=1) if arguments.json else format_evaluation(result))
+    return 0

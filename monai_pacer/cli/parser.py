@@ -1,0 +1,104 @@
+"""Parsing, and the options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from monai_pacer.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from monai_pacer.io.spacing import SpacingOptions
+
+
+class Parser(argparse.ArgumentParser):
+    """Refuses a mistyped command, option or choice in one line, with the nearest valid name."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:
+        # Before parsing, or a mistyped --images would be reported as a missing one.
+        for word in sys.argv[1:] if args is None else args:
+            if word == "--" or (self._subparsers is not None and not word.startswith("-")):
+                break
+            option = word.partition("=")[0]
+            if option.startswith("--") and option not in self._option_string_actions:
+                raise InputError(
+                    f"{self.prog} has no option {option}. {did_you_mean(option, self._option_string_actions)}"
+                )
+        return super().parse_known_args(args, namespace)
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            what = action.option_strings[0] if action.option_strings else "command"
+            raise InputError(f"Unknown {what} {value!r}. {did_you_mean(value, action.choices)}")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+
+
+def add_images(parser: argparse.ArgumentParser) -> None:
+    """Add ``--images`` and the options that calibrate them."""
+    parser.add_argument("--images", type=Path, required=True, metavar="DIR", help="the folder of images")
+    parser.add_argument(
+        "--spacing",
+        help="mm per pixel for files that state none: a number, X,Y[,Z], or a CSV of image,spacing",
+    )
+    parser.add_argument("--override-spacing", action="store_true", help="let --spacing replace what a file states")
+    parser.add_argument("--units", choices=("auto", "px"), default="auto", help="px ignores all spacing")
+
+
+def add_landmarks(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "--landmarks",
+        type=Path,
+        required=required,
+        metavar="PATH",
+        help="the labels: a CSV, COCO or datalist file, or a folder of Slicer or LabelMe files",
+    )
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", metavar="NAME", help="cpu, cuda or cuda:N; a GPU if there is one")
+
+
+def add_encoding(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say where the encoder and its features are kept."""
+    parser.add_argument(
+        "--encoder-dir", type=Path, metavar="DIR", help="the encoders' weights, instead of Hugging Face"
+    )
+    parser.add_argument("--cache-dir", type=Path, metavar="DIR", help="for features; by default ~/.cache/monai-pacer")
+    parser.add_argument("--cache-size", type=float, default=10, metavar="GB", help="the cache's limit (default 10)")
+
+
+def add_preset(parser: argparse.ArgumentParser, default: str = "default") -> None:
+    parser.add_argument(
+        "--preset", choices=("quick", "default", "thorough"), default=default, help="time against accuracy"
+    )
+
+
+def spacing_options(arguments: argparse.Namespace) -> SpacingOptions:
+    from monai_pacer.io.spacing import SpacingOptions
+
+    return SpacingOptions(arguments.spacing, arguments.override_spacing, arguments.units)
+
+
+def image_overrides(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the config entries for ``add_images``. Parsed first, a spacing CSV's path is absolute, so never code."""
+    options = spacing_options(arguments)
+    return {
+        "dataset_dir": arguments.images,
+        "spacing": options.spacing,
+        "override_spacing": options.override,
+        "units": options.units,
+    }
+
+
+def checked_device(arguments: argparse.Namespace) -> str:
+    from monai_pacer.devices import choose_device
+
+    return str(choose_device(arguments.device))

@@ -1,0 +1,37 @@
+"""Find a run's landmarks in new images."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from monai_pacer.cli.parser import add_device, add_images, checked_device, image_overrides
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="the folder that train wrote")
+    add_images(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="PATH", help="the CSV file, or else a folder")
+    parser.add_argument(
+        "--format",
+        choices=("csv", "slicer", "labelme", "sr"),
+        default="csv",
+        help="one CSV file, or for each image a Slicer point list, a LabelMe file or a DICOM structured report",
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace the CSV file even if it holds labels")
+    add_device(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from monai_pacer.bundle import run_config
+
+    failures = run_config(
+        "inference",
+        **image_overrides(arguments),
+        bundle_root=arguments.run,
+        output_path=arguments.out,
+        format=arguments.format,
+        overwrite=arguments.overwrite,
+        device=checked_device(arguments),
+    )
+    return int(bool(failures))

@@ -1,0 +1,94 @@
+"""The main job on synthetic radiographs, from DICOM files to a picture of the result."""
+
+from __future__ import annotations
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from monai_pacer.bundle import run_config
+from monai_pacer.data.phantoms import write_label_csv, write_phantoms
+from monai_pacer.errors import InputError
+from monai_pacer.evaluation import format_evaluation
+from monai_pacer.io.atomic import atomic_path, write_text
+from monai_pacer.io.images import read_geometry, read_image
+from monai_pacer.io.labels import read_labels
+from monai_pacer.io.points import Labels
+from monai_pacer.runs import RunFolder
+
+logger = logging.getLogger(__name__)
+
+LABELLED, POOL, UNSEEN = 5, 55, 20
+_NOTICE = "SYNTHETIC.txt"
+
+
+def run_demo(folder: Path, device: str = "auto", **training: Any) -> str:
+    """Write phantoms, a run, predictions and a picture under ``folder``, and return a summary.
+
+    Args:
+        folder: new, empty, or an earlier demo's, which is replaced.
+        device: where to compute.
+        training: further entries of the training config.
+    """
+    if folder.exists() and not (folder / _NOTICE).is_file() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already holds files that are not the demo's. Give a new folder with --out.")
+    write_text(folder / _NOTICE, "These images are synthetic. `monai-pacer demo` replaces everything here.\n")
+    logger.info("Drawing %d synthetic skull radiographs as DICOM files in %s.", LABELLED + POOL + UNSEEN, folder)
+    known = write_phantoms(folder / "train", LABELLED + POOL, seed=0)
+    unseen = write_phantoms(folder / "test", UNSEEN, seed=1, prefix="unseen")
+    write_label_csv(known, folder / "labels.csv", list(known.points)[:LABELLED])
+    write_label_csv(unseen, folder / "test_labels.csv")
+
+    run, predictions = folder / "run", folder / "predictions.csv"
+    training |= {"landmarks": folder / "labels.csv", "output_dir": run, "overwrite": True, "device": device}
+    run_config("train", dataset_dir=folder / "train", **training)
+    run_config("inference", bundle_root=run, dataset_dir=folder / "test", output_path=predictions, device=device)
+    result = run_config(
+        "evaluate", dataset_dir=folder / "test", landmarks=folder / "test_labels.csv", predictions=predictions
+    )
+    _draw(folder, unseen, result["mre"])
+    return (
+        f"{format_evaluation(result)}\n\nThese {UNSEEN} unseen images are synthetic, and easier than real ones. "
+        f"The predictions and the gate's thresholds are drawn in {folder / 'demo.png'}."
+    )
+
+
+def _draw(folder: Path, truth: Labels, mean_error: float) -> None:
+    geometries = {image_id: read_geometry(folder / "test" / image_id) for image_id in truth.points}
+    read = read_labels(folder / "predictions.csv", geometries, include_unconfirmed=True)
+    order = [read.names.index(name) for name in truth.names]
+    predicted = {image_id: points[order] for image_id, points in read.points.items()}
+    errors = {id_: geometries[id_].distances(points, truth.points[id_]).mean() for id_, points in predicted.items()}
+    ranked = sorted(errors, key=errors.__getitem__)
+
+    figure = Figure(figsize=(15, 4.8), layout="constrained")
+    figure.suptitle(f"Synthetic radiographs, {LABELLED} labels: {mean_error:.2f} mm error on {UNSEEN} unseen images")
+    *panels, chart = figure.subplots(1, 4, width_ratios=(1, 1, 1, 1.2))
+    for axes, title, rank in zip(panels, ("Best", "Median", "Worst"), (0, len(ranked) // 2, -1), strict=True):
+        image_id = ranked[rank]
+        pixels, geometry = read_image(folder / "test" / image_id)
+        axes.imshow(pixels.T, cmap="gray", aspect=geometry.spacing[1] / geometry.spacing[0])
+        axes.plot(*truth.points[image_id].T, "o", color="#00d5ff", markerfacecolor="none", markersize=9, label="true")
+        axes.plot(*predicted[image_id].T, "+", color="#ff7a00", markersize=7, label="predicted")
+        axes.set_title(f"{title}: {errors[image_id]:.2f} mm")
+        axes.set_axis_off()
+    panels[0].legend(loc="lower left")
+    _draw_stages(chart, json.loads(RunFolder(folder / "run").stages.read_bytes()))
+    with atomic_path(folder / "demo.png") as partial:
+        figure.savefig(partial, dpi=100)
+
+
+def _draw_stages(axes: Axes, stages: list[dict[str, Any]]) -> None:
+    numbers = [stage["stage"] for stage in stages]
+    axes.plot(numbers, [stage["threshold"] for stage in stages], "o-", color="black", label="threshold")
+    for percentile in (75, 50, 25):
+        scores = [np.percentile(list(stage["scores"].values()), percentile) for stage in stages]
+        axes.plot(numbers, scores, ".--", label=f"pool's {percentile}th percentile")
+    axes.set_xticks(numbers, [f"{stage['stage']}\n{stage['level']:g}%" for stage in stages])
+    axes.set(xlabel="Stage and level", ylabel="Image ERE, mm", title="The gate by stage")
+    axes.legend()

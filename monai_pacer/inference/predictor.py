@@ -1,0 +1,132 @@
+"""A trained run, loaded once and called on many images."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from monai_pacer.data.views import ViewFrame, make_view, read_view
+from monai_pacer.devices import choose_device
+from monai_pacer.errors import InputError
+from monai_pacer.geometry import MILLIMETRES, PIXELS, ImageGeometry
+from monai_pacer.io.images import as_source, read_geometry
+from monai_pacer.io.points import Prediction
+from monai_pacer.io.source import ImageSource
+from monai_pacer.io.spacing import SpacingOptions
+from monai_pacer.networks import Detection, Detector
+from monai_pacer.runs import RunFolder
+from monai_pacer.transforms.load import geometry_of
+
+_IN_MEMORY = ImageSource("image in memory", ())
+
+
+class PreparedImage(NamedTuple):
+    """An image as the detector sees it, with what is needed to map its points back."""
+
+    source: ImageSource
+    frame: ViewFrame
+    view: torch.Tensor
+
+
+class Predictor:
+    """Finds a run's landmarks in files or in images in memory.
+
+    Example:
+        >>> predictor = Predictor.load("run")
+        >>> prediction = predictor("scan.dcm")
+        >>> dict(zip(prediction.names, prediction.points))
+
+    Args:
+        detector: trained, and in evaluation mode.
+    """
+
+    def __init__(self, detector: Detector) -> None:
+        self.detector = detector
+        self.plan = detector.plan
+
+    @classmethod
+    def load(cls, run: str | os.PathLike[str], device: str | torch.device | None = None) -> Predictor:
+        """Load a run's folder. Its weights are read as plain tensors, and its configs are not run."""
+        return cls(RunFolder(Path(run)).load_detector(choose_device(device)))
+
+    def __call__(
+        self,
+        image: ImageSource | str | os.PathLike[str] | torch.Tensor | np.ndarray,
+        spacing: float | Sequence[float] | str | None = None,
+        *,
+        override_spacing: bool = False,
+        units: str = "auto",
+    ) -> Prediction:
+        """Return the landmarks of one image, as 0-based (x, y) pixel centres of that image.
+
+        Args:
+            image: a file, a ``MetaTensor`` from ``LoadCalibratedImage``, or ``(X, Y)`` or ``(1, X, Y)`` pixels that
+                are larger where brighter. Transpose an array that is in (row, column) order.
+            spacing: millimetres per pixel, for an image that states none.
+            override_spacing: whether ``spacing`` replaces what the image states.
+            units: ``"px"`` ignores all spacing.
+
+        Raises:
+            InputError: if the image is refused.
+        """
+        return self.predict(self.prepare(image, SpacingOptions(spacing, override_spacing, units)))
+
+    def prepare(
+        self, image: ImageSource | str | os.PathLike[str] | torch.Tensor | np.ndarray, options: SpacingOptions
+    ) -> PreparedImage:
+        """Read an image and make its view."""
+        if isinstance(image, torch.Tensor | np.ndarray):
+            pixels, geometry = _from_memory(image, options)
+            frame = self._frame(_IN_MEMORY, geometry, options)
+            return PreparedImage(_IN_MEMORY, frame, make_view(pixels, frame))
+        source = as_source(image)
+        frame = self._frame(source, read_geometry(source, options), options)
+        return PreparedImage(source, frame, read_view(source, options, frame))
+
+    def predict(self, image: PreparedImage) -> Prediction:
+        """Return the landmarks of a prepared image."""
+        return self.describe(image, self.detector.locate(image.view, image.frame.linear))
+
+    def describe(self, image: PreparedImage, detection: Detection) -> Prediction:
+        """Return a detection in the view as a prediction in the original image."""
+        points = image.frame.to_original(detection.points)
+        return Prediction(image.source, image.frame.geometry, self.plan.landmarks, points, detection.ere.numpy())
+
+    def _frame(self, source: ImageSource, geometry: ImageGeometry, options: SpacingOptions) -> ViewFrame:
+        if geometry.spatial_dims != self.plan.spatial_dims:
+            raise InputError(
+                f"{source.id} is {geometry.spatial_dims}D, but the run was trained on {self.plan.spatial_dims}D "
+                "images. Give images of the same kind."
+            )
+        if self.plan.unit == MILLIMETRES and geometry.unit == PIXELS and options.units != PIXELS:
+            warnings.warn(
+                "The run was trained in millimetres, but some images state no spacing, so their ERE is in pixels. "
+                "Give --spacing for millimetres.",
+                stacklevel=2,
+            )
+        return ViewFrame(geometry, self.plan.view_size)
+
+
+def _from_memory(image: torch.Tensor | np.ndarray, options: SpacingOptions) -> tuple[np.ndarray, ImageGeometry]:
+    if isinstance(image, np.ndarray):
+        image = torch.from_numpy(np.array(image, dtype=np.float32))
+    image = image[None] if image.ndim == 2 else image
+    if image.ndim < 3 or len(image) != 1 or not image.numel():
+        raise InputError(f"The image has shape {tuple(image.shape)}. Give one grey image, as (X, Y) or (1, X, Y).")
+    geometry = geometry_of(image)  # type: ignore[arg-type]
+    pixels = image.as_subclass(torch.Tensor)[0].detach().float().cpu().numpy()
+    if not np.isfinite(pixels).all():
+        raise InputError("The image has pixels that are not finite. Replace them, as numpy.nan_to_num does.")
+    if options.units == PIXELS:
+        return pixels, dataclasses.replace(geometry, affine=np.eye(4), unit=PIXELS, spacing_source="--units px")
+    if (options.override or geometry.unit == PIXELS) and (steps := options.steps_for(_IN_MEMORY)) is not None:
+        affine = np.diag([*np.resize(steps, 3), 1.0])
+        return pixels, dataclasses.replace(geometry, affine=affine, unit=MILLIMETRES, spacing_source="--spacing")
+    return pixels, geometry

@@ -1,0 +1,92 @@
+"""The frozen DINOv2 encoder, as plain PyTorch layers so that a run needs neither the hub nor ``transformers``."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+PATCH = 14
+WIDTH = 384
+HEADS = 6
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+class _Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm1 = nn.LayerNorm(WIDTH, eps=1e-6)
+        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
+        self.out = nn.Linear(WIDTH, WIDTH)
+        self.norm2 = nn.LayerNorm(WIDTH, eps=1e-6)
+        self.fc1 = nn.Linear(WIDTH, 4 * WIDTH)
+        self.fc2 = nn.Linear(4 * WIDTH, WIDTH)
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        query, key, value = self.qkv(self.norm1(tokens)).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        tokens = tokens + self.out(F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2))
+        return tokens + self.fc2(F.gelu(self.fc1(self.norm2(tokens))))
+
+
+class DinoV2Encoder(nn.Module):
+    """DINOv2-small for grey images of one size, cut after the last block in use.
+
+    Args:
+        spatial_size: the input's ``(X, Y)``, in multiples of 14.
+        blocks: the blocks, counted from 1, whose outputs are concatenated.
+    """
+
+    def __init__(self, spatial_size: Sequence[int], blocks: Sequence[int]) -> None:
+        super().__init__()
+        self.grid = (spatial_size[0] // PATCH, spatial_size[1] // PATCH)
+        self.taps = tuple(blocks)
+        self.out_channels = WIDTH * len(self.taps)
+        self.embed = nn.Conv2d(1, WIDTH, PATCH, PATCH)
+        self.class_token = nn.Parameter(torch.zeros(1, 1, WIDTH))
+        self.positions = nn.Parameter(torch.zeros(1, WIDTH, *self.grid))
+        self.blocks = nn.ModuleList(_Block() for _ in range(max(self.taps)))
+        self.requires_grad_(False)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """Map ``(B, 1, X, Y)`` images in [0, 1] to ``(B, C, X / 14, Y / 14)`` features, normalised per block."""
+        tokens = (self.embed(images) + self.positions).flatten(2).transpose(1, 2)
+        tokens = torch.cat([self.class_token.expand(tokens.shape[0], -1, -1), tokens], dim=1)
+        taps = []
+        for number, block in enumerate(self.blocks, start=1):
+            tokens = block(tokens)
+            if number in self.taps:
+                taps.append(F.layer_norm(tokens[:, 1:], (WIDTH,)))
+        return torch.cat(taps, dim=-1).transpose(1, 2).unflatten(2, self.grid)
+
+    def load_pretrained(self, weights: Mapping[str, torch.Tensor]) -> None:
+        """Load ``facebook/dinov2-small``, folding in its colour normalisation and layer scales.
+
+        The published model sees (row, column) images and ours are (x, y), so its spatial weights are transposed.
+        """
+        mean, std = (torch.tensor(values).view(1, 3, 1, 1) for values in (_IMAGENET_MEAN, _IMAGENET_STD))
+        kernel = weights["embeddings.patch_embeddings.projection.weight"] / std
+        positions = weights["embeddings.position_embeddings"]
+        side = round((positions.shape[1] - 1) ** 0.5)
+        position_map = positions[:, 1:].unflatten(1, (side, side)).permute(0, 3, 2, 1)
+        state = {
+            "embed.weight": kernel.sum(1, keepdim=True).transpose(2, 3),
+            "embed.bias": weights["embeddings.patch_embeddings.projection.bias"] - (kernel * mean).sum((1, 2, 3)),
+            "class_token": weights["embeddings.cls_token"] + positions[:, :1],
+            "positions": F.interpolate(position_map, self.grid, mode="bicubic", align_corners=False),
+        }
+        for index in range(len(self.blocks)):
+            ours, theirs = f"blocks.{index}", f"encoder.layer.{index}"
+            for part in ("weight", "bias"):
+                state[f"{ours}.qkv.{part}"] = torch.cat(
+                    [weights[f"{theirs}.attention.attention.{name}.{part}"] for name in ("query", "key", "value")]
+                )
+                for name, source in (("norm1", "norm1"), ("norm2", "norm2"), ("fc1", "mlp.fc1")):
+                    state[f"{ours}.{name}.{part}"] = weights[f"{theirs}.{source}.{part}"]
+                for name, source, number in (("out", "attention.output.dense", 1), ("fc2", "mlp.fc2", 2)):
+                    scale = weights[f"{theirs}.layer_scale{number}.lambda1"]
+                    value = weights[f"{theirs}.{source}.{part}"]
+                    state[f"{ours}.{name}.{part}"] = value * (scale[:, None] if part == "weight" else scale)
+        self.load_state_dict(state)

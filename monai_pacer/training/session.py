@@ -1,0 +1,212 @@
+"""One training run, from the user's folders to a finished bundle."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import logging
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from monai.engines import SupervisedTrainer
+
+from monai_pacer import distributed
+from monai_pacer.bundle.arguments import as_path, required_path
+from monai_pacer.bundle.writing import write_bundle
+from monai_pacer.curriculum import Gate, ImageScore
+from monai_pacer.data.cache import FeatureCache, checksum
+from monai_pacer.data.checks import DatasetReport, check_dataset
+from monai_pacer.data.views import ViewFrame
+from monai_pacer.errors import InputError
+from monai_pacer.geometry import PIXELS
+from monai_pacer.handlers import CurriculumGateHandler
+from monai_pacer.inference.encoding import CachedEncoding
+from monai_pacer.io.points import Labels, Prediction
+from monai_pacer.io.results import write_predictions
+from monai_pacer.io.spacing import SpacingOptions
+from monai_pacer.losses import OneHotHeatmapLoss
+from monai_pacer.networks import Detection, TwoLevelDetector, build_detector
+from monai_pacer.plan import Plan, as_flag
+from monai_pacer.planning import make_plan
+from monai_pacer.progress import progress
+from monai_pacer.runs import RunFolder, write_json
+from monai_pacer.training.claim import RunClaim, describe_inputs
+from monai_pacer.training.samples import TwoLevelLoss, TwoLevelSample, ViewSample
+from monai_pacer.training.start import load_start
+from monai_pacer.training.store import StoredImages, fit_projection
+
+logger = logging.getLogger(__name__)
+
+_PRETRAINED_RATE = 0.1
+_WEIGHT_DECAY = 0.05
+
+
+class TrainingSession:
+    """Checks the data and plans a run, offers the parts that the config builds a trainer from, and then runs it.
+
+    Making one writes and downloads nothing. Without data it still offers every part, for an empty dataset, so that a
+    bundle's properties can be checked; only ``run`` insists on the paths.
+
+    Args:
+        dataset_dir: the images.
+        landmarks: the labels of some of them.
+        output_dir: the run's folder.
+        options: the user's say on spacing.
+        cache: of views and features.
+        device: where to compute.
+        preset: ``"quick"``, ``"default"`` or ``"thorough"``.
+        settings: entries of the plan.
+        init: a checkpoint to start from.
+        encoder_dir: a folder with the published encoders, instead of Hugging Face.
+        overwrite: whether an existing run may be replaced.
+
+    Attributes:
+        plan: the run's settings.
+        detector: holds the running average of the weights. It scores the pool and is saved.
+        network: the weights that gradient steps change.
+        labelled: the labelled images, readable once ``run`` has begun.
+        pool: the others, likewise.
+        augment: makes a training sample of one of them.
+        loss: on a batch of those samples.
+        unreadable: the pool images that were left out, each with the reason.
+    """
+
+    def __init__(
+        self,
+        dataset_dir: str | Path | None,
+        landmarks: str | Path | None,
+        output_dir: str | Path | None,
+        options: SpacingOptions,
+        cache: FeatureCache,
+        device: torch.device,
+        preset: str = "default",
+        settings: Mapping[str, Any] | None = None,
+        init: str | Path | None = None,
+        encoder_dir: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        self._paths = {"dataset_dir": dataset_dir, "landmarks": landmarks, "output_dir": output_dir}
+        self.options, self.cache = options, cache
+        self.init, self.encoder_dir = as_path("init", init), as_path("encoder_dir", encoder_dir)
+        self.folder = RunFolder(as_path("output_dir", output_dir) or ".")
+        self._claim = RunClaim(self.folder, as_flag("overwrite", overwrite))
+        self.report, self.labels = _check(as_path("dataset_dir", dataset_dir), as_path("landmarks", landmarks), options)
+        self.unreadable = dict(self.report.unreadable)
+        self.plan = Plan(self.labels.names, PIXELS, (224, 224))
+        if self.labels.points:
+            self.plan = make_plan(self.report.geometries, self.labels, preset, settings)
+            Gate(self.plan.gate).check_unit(self.plan.unit)
+
+        torch.manual_seed(self.plan.seed)
+        self.detector = build_detector(self.plan).to(device).eval()
+        self.network = copy.deepcopy(self.detector.trainable)
+        in_view = {id_: self.frame(id_).to_view(points) for id_, points in self.labels.points.items()}
+        self.labelled = StoredImages(self.folder.scratch / "labelled", list(in_view), in_view)
+        self.pool = StoredImages(
+            self.folder.scratch / "pool", [id_ for id_ in self.report.sources if id_ not in in_view]
+        )
+        two_level = isinstance(self.detector, TwoLevelDetector)
+        self.augment = TwoLevelSample(self.plan) if two_level else ViewSample()
+        self.loss = TwoLevelLoss() if two_level else OneHotHeatmapLoss(self.plan.view_size)
+
+    def frame(self, image_id: str) -> ViewFrame:
+        return ViewFrame(self.report.geometries[image_id], self.plan.view_size)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Return the optimiser's groups: new layers, and pre-trained ones at a lower rate."""
+        groups: dict[float, list[torch.nn.Parameter]] = {1.0: [], _PRETRAINED_RATE: []}
+        for name, parameter in self.network.named_parameters():
+            groups[_PRETRAINED_RATE if "backbone." in name else 1.0].append(parameter)
+        return [
+            {"params": parameters, "lr": share * self.plan.learning_rate, "weight_decay": _WEIGHT_DECAY}
+            for share, parameters in groups.items()
+        ]
+
+    def detect(self, item: Mapping[str, Any]) -> Detection:
+        """Return the landmarks of a stored image, without augmentation."""
+        features = item["features"][0] if "features" in item else None
+        return self.detector.locate(item["view"], self.frame(item["id"]).linear, features)
+
+    def score(self, items: Iterable[Mapping[str, Any]]) -> Iterator[ImageScore]:
+        """The gate's scoring function."""
+        for item in progress(items, "Scoring the pool", total=len(distributed.shard(self.pool.ids))):
+            detection, geometry = self.detect(item), self.report.geometries[item["id"]]
+            diagonal = float(np.linalg.norm(geometry.spacing * geometry.shape))
+            yield ImageScore(detection.points, detection.ere, geometry.unit, diagonal)
+
+    def fit_shape_prior(self, gate: CurriculumGateHandler | None = None) -> None:
+        """Fit the shape prior to the labels and to the points that the gate has admitted, and no others."""
+        if isinstance(self.detector, TwoLevelDetector):
+            admitted = np.stack(list(gate.targets.values())) if gate and gate.targets else None
+            self.detector.shape_prior.fit(np.stack(list(self.labelled.labels.values())), admitted)
+
+    def checkpoint_parts(self, **others: Any) -> dict[str, Any]:
+        """Return what a checkpoint holds: everything that is fitted, and ``others``."""
+        fitted = {name: part for name, part in self.detector.named_children() if name != "encoder"}
+        return {**fitted, "network": self.network, **others}
+
+    def run(self, trainer: SupervisedTrainer, gate: CurriculumGateHandler) -> dict[str, str]:
+        """Train or resume, write the bundle, and return why each unreadable pool image was left out, by id."""
+        paths = [required_path(name, value) for name, value in self._paths.items()]
+        has_projection = load_start(self.detector, self.init, self.encoder_dir)
+        self.network.load_state_dict(self.detector.trainable.state_dict())
+        start = checksum(self.detector.state_dict())
+        inputs = describe_inputs(self.report, self.labels, self.plan, start, distributed.world_size())
+        distributed.on_first_rank(lambda: self._claim.acquire(inputs, [*paths, *filter(None, [self.init])]))
+        try:
+            distributed.on_first_rank(self._announce)
+            self._store_images(has_projection)
+            self.fit_shape_prior()
+            trainer.run()
+            predictions = distributed.map_sharded(self._predict, range(len(self.pool)))
+            distributed.on_first_rank(lambda: self._finish(gate, predictions))
+        finally:
+            self._claim.release()
+        return self.unreadable
+
+    def _announce(self) -> None:
+        self.folder.write_plan(self.plan)
+        logger.info("%s", self.report.summary())
+
+    def _store_images(self, has_projection: bool) -> None:
+        encoding = CachedEncoding(self.detector, self.report, self.options, self.cache)
+        if isinstance(self.detector, TwoLevelDetector) and not has_projection:
+            fit_projection(self.detector, encoding, self.labelled.ids, self.pool.ids)
+        self.labelled.store(encoding, self.plan.augmented_copies)
+        for image_id, reason in self.pool.store(encoding).items():
+            self.unreadable[image_id] = reason
+            distributed.on_first_rank(functools.partial(logger.warning, "Skipping %s. %s", image_id, reason))
+        distributed.on_first_rank(self.cache.prune)
+
+    def _predict(self, indices: Sequence[int]) -> list[Prediction]:
+        predictions = []
+        for index in progress(indices, "Predicting the pool"):
+            item = self.pool[index]
+            detection, frame = self.detect(item), self.frame(item["id"])
+            points, source = frame.to_original(detection.points), self.report.sources[item["id"]]
+            predictions.append(Prediction(source, frame.geometry, self.plan.landmarks, points, detection.ere.numpy()))
+        return predictions
+
+    def _finish(self, gate: CurriculumGateHandler, predictions: list[Prediction]) -> None:
+        if not all(weight.isfinite().all() for weight in self.detector.trainable.parameters()):
+            raise InputError("Training diverged. Lower the plan's learning_rate, and train again with --overwrite.")
+        records = [dataclasses.asdict(record) | {"unit": self.plan.unit} for record in gate.records]
+        write_json(self.folder.stages, records)
+        write_predictions(predictions, self.folder.predictions)
+        write_bundle(self.folder, self.detector)
+        shutil.rmtree(self.folder.scratch)
+        logger.info("Wrote %s. The points of the pool are in %s.", self.folder.root, self.folder.predictions)
+
+
+def _check(images: Path | None, landmarks: Path | None, options: SpacingOptions) -> tuple[DatasetReport, Labels]:
+    if images is None or landmarks is None:
+        return DatasetReport(Path()), Labels(("landmark",), {})
+    report = check_dataset(images, landmarks, options)
+    report.raise_for_problems()
+    assert report.labels is not None
+    return report, report.labels

@@ -1,0 +1,50 @@
+"""The weights that training starts from."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+from monai_pacer.errors import InputError
+from monai_pacer.networks import Detector, TwoLevelDetector, UNetDetector
+from monai_pacer.networks.pretrained import read_weights
+from monai_pacer.runs import RunFolder
+
+logger = logging.getLogger(__name__)
+
+
+def load_start(detector: Detector, init: Path | None, encoder_dir: Path | None) -> bool:
+    """Load the published encoders, or the user's checkpoint, and return whether that held a fitted projection.
+
+    Args:
+        detector: untrained.
+        init: a run, its ``model.pt``, or for the U-Net a ResNet-18 with torchvision's names. Tensors of another shape,
+            such as the last layer for other landmarks, start afresh.
+        encoder_dir: a folder with the published encoders, instead of Hugging Face.
+    """
+    if init is None:
+        detector.load_pretrained(encoder_dir)
+        return False
+    weights = read_weights(RunFolder(init).weights if init.is_dir() else init)
+    own = detector.state_dict()
+    fitting = {name: value for name, value in weights.items() if name in own and own[name].shape == value.shape}
+    if not any(".backbone." in name for name in fitting) or (
+        isinstance(detector, TwoLevelDetector) != ("encoder.class_token" in fitting)
+    ):
+        if isinstance(detector, UNetDetector) and "conv1.weight" in weights:
+            try:
+                detector.trainable.backbone.load_pretrained(weights)
+            except (KeyError, RuntimeError):
+                pass
+            else:
+                return False
+        raise InputError(
+            f"{init} does not fit the {detector.plan.detector} detector. Give a run trained with that detector, or "
+            "with --detector unet the weights of a ResNet-18."
+        )
+    if any(name.startswith("encoder.") and name not in fitting for name in own):
+        detector.load_pretrained(encoder_dir)
+    detector.load_state_dict(fitting, strict=False)
+    if len(fitting) < len(own):
+        logger.warning("%s fits %d of the detector's %d tensors. The rest start afresh.", init, len(fitting), len(own))
+    return "projection.weight" in fitting
