@@ -1,6 +1,35 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from monai_pacer.bundle import run_config
+from monai_pacer.data.phantoms import write_label_csv, write_phantoms
+
+# Enough to exercise every step in a few seconds, and far too little to be accurate.
+TINY_PLAN = {
+    "view_size": [168, 196],
+    "encoder_blocks": [2],
+    "feature_channels": 32,
+    "head_width": 8,
+    "augmented_copies": 1,
+    "patch_size": 32,
+    "patches_per_image": 2,
+    "steps_per_epoch": 4,
+    "warmup_epochs": 2,
+    "epochs_per_stage": 2,
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep features out of the user's own cache, while still finding the downloaded encoders."""
+    from huggingface_hub.constants import HF_HOME
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -9,3 +38,31 @@ def shared_data():
     if not path.is_dir():
         pytest.skip("needs the real images in ../shared/data")
     return path
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """Read-only: ``images`` holds 3 labelled phantoms and a pool of 7, and ``unseen`` 4 more."""
+    root = tmp_path_factory.mktemp("phantoms")
+    truth = write_phantoms(root / "images", 10, seed=0)
+    unseen_truth = write_phantoms(root / "unseen", 4, seed=1, prefix="unseen")
+    write_label_csv(truth, root / "labels.csv", list(truth.points)[:3])
+    write_label_csv(unseen_truth, root / "unseen.csv")
+    return SimpleNamespace(
+        images=root / "images",
+        labels=root / "labels.csv",
+        truth=truth,
+        unseen=root / "unseen",
+        unseen_labels=root / "unseen.csv",
+        unseen_truth=unseen_truth,
+    )
+
+
+@pytest.fixture(scope="session")
+def tiny_run(phantoms, tmp_path_factory):
+    """Read-only: a finished run of ``TINY_PLAN`` with two stages."""
+    run = tmp_path_factory.mktemp("tiny") / "run"
+    run_config(
+        "train", dataset_dir=phantoms.images, landmarks=phantoms.labels, output_dir=run, stages=2, plan=TINY_PLAN
+    )
+    return run

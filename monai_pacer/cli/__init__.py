@@ -1,19 +1,22 @@
-"""The ``monai-pacer`` command. Each subcommand imports its work only when run, so that help and typos are quick."""
+"""The ``monai-pacer`` command.
+
+Every module here but ``parser`` is a subcommand. Each imports its work only when run, so that help is quick.
+"""
 
 from __future__ import annotations
 
 import errno
+import importlib
 import logging
+import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
 
 from monai_pacer import __version__
-from monai_pacer.cli import check, demo, evaluate, predict, train
 from monai_pacer.cli.parser import Parser
 from monai_pacer.errors import InputError
 
-COMMANDS = (demo, check, train, predict, evaluate)
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
@@ -22,8 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="monai-pacer", description="Anatomical landmarks in millimetres, from a few labelled images.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in COMMANDS:
-        name = module.__name__.rpartition(".")[2]
+    for name in (found.name for found in pkgutil.iter_modules(__path__) if found.name != "parser"):
+        module = importlib.import_module(f"{__name__}.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(command=module.run)

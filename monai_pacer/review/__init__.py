@@ -1,0 +1,1 @@
+"""What to label, what to check, and how far to trust a result."""
