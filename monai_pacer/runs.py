@@ -32,16 +32,20 @@ class RunFolder:
         self.plan = self.root / "configs" / "plan.json"
         self.metadata = self.root / "configs" / "metadata.json"
         self.weights = self.root / "models" / "model.pt"
+        self.risk = self.root / "models" / "risk.pt"
+        self.calibration = self.root / "models" / "calibration.json"
         self.inputs = self.root / "eval" / "inputs.json"
         self.stages = self.root / "eval" / "stages.json"
         self.predictions = self.root / "eval" / "predictions.csv"
+        self.estimate = self.root / "eval" / "estimate.json"
+        self.report = self.root / "eval" / "report.html"
         self.scratch = self.root / "in_progress"
         self.checkpoint = self.scratch / "checkpoint.pt"
 
     @property
     def results(self) -> list[Path]:
         """The files that belong to one training, the weights first. Replacing the run deletes these and no others."""
-        return [self.weights, self.stages, self.predictions]
+        return [self.weights, self.risk, self.calibration, self.stages, self.predictions, self.estimate, self.report]
 
     @property
     def finished(self) -> bool:
