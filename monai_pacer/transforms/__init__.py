@@ -15,12 +15,15 @@ from monai_pacer.transforms.dictionary import (
     ResampleToGridd,
 )
 from monai_pacer.transforms.load import LoadCalibratedImage, LoadCalibratedImaged
+from monai_pacer.transforms.measure import MeasureLandmarks, MeasureLandmarksd
 
 __all__ = [
     "DecodeHeatmaps",
     "DecodeHeatmapsd",
     "LoadCalibratedImage",
     "LoadCalibratedImaged",
+    "MeasureLandmarks",
+    "MeasureLandmarksd",
     "PointsToGrid",
     "PointsToGridd",
     "PointsToOriginal",
