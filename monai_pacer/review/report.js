@@ -100,7 +100,7 @@ function showPage(page) {
 function enlarge(rank) {
   const original = byId(`case-${rank}`);
   if (!original) return;
-  const copy = element("figure", "", ...original.cloneNode(true).children);
+  const copy = element("figure", original.className, ...original.cloneNode(true).children);
   state.enlarged = rank;
   byId("enlarged").replaceChildren(copy);
   byId("worse").disabled = rank === 1;
@@ -127,6 +127,12 @@ document.querySelectorAll(".gallery figure").forEach((card, index) => {
     event.preventDefault(); // The same key press would otherwise reach the viewer's Close button.
     enlarge(index + 1);
   });
+});
+byId("enlarged").addEventListener("pointerover", (event) => {
+  const name = event.target.closest("[data-name]")?.dataset.name;
+  for (const node of byId("enlarged").querySelectorAll("[data-name]")) {
+    node.classList.toggle("chosen", node.dataset.name === name);
+  }
 });
 byId("worse").addEventListener("click", () => enlarge(state.enlarged - 1));
 byId("better").addEventListener("click", () => enlarge(state.enlarged + 1));

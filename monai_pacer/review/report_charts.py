@@ -41,19 +41,20 @@ class Axis:
     logarithmic: bool = False
 
     @classmethod
-    def from_zero(cls, high: float, start: float, end: float, *, whole: bool = False) -> Axis:
-        """Return a linear axis with round ticks that reaches ``high``."""
-        high = high or 1.0
-        step = next(step for step in _round_numbers(high / 5, high) if step >= high / 5)
-        step = max(step, 1) if whole else step
-        return cls([step * count for count in range(math.ceil(high / step) + 1)], start, end)
+    def linear(cls, low: float, high: float, start: float, end: float, *, least_step: float = 0.0) -> Axis:
+        """Return an axis with round ticks from ``low`` or below to ``high`` or above."""
+        if high - low <= 1e-3 * high:
+            low, high = 0.0, high or 1.0
+        wanted = max((high - low) / 5, least_step)
+        step = next(step for step in _round_numbers(wanted, wanted) if step >= wanted)
+        return cls([step * count for count in range(math.floor(low / step), math.ceil(high / step) + 1)], start, end)
 
     @classmethod
     def covering(cls, values: Sequence[float], start: float, end: float) -> Axis:
         """Return an axis for ``values``: logarithmic where a few large ones would flatten the others."""
         low, high = min(values), max(values)
         if low <= 0 or high < _LOGARITHMIC_ABOVE * low:
-            return cls.from_zero(high, start, end)
+            return cls.linear(low, high, start, end)
         ticks = _round_numbers(low, high, (1, 2, 5) if high < 300 * low else (1,))
         first, last = max(tick for tick in ticks if tick <= low), min(tick for tick in ticks if tick >= high)
         return cls([tick for tick in ticks if first <= tick <= last], start, end, logarithmic=True)
@@ -83,7 +84,7 @@ def histogram(cases: Sequence[Case], unit: str) -> dict[str, Any] | None:
     values = values.clip(edges[0], edges[-1])
     counts = np.histogram(values, edges)[0]
     marked = np.histogram(values[[bool(case.marked) for case in cases]], edges)[0]
-    y = Axis.from_zero(float(counts.max()), FRAME.bottom, FRAME.top, whole=True)
+    y = Axis.linear(0, float(counts.max()), FRAME.bottom, FRAME.top, least_step=1)
     bars = [
         {"low": low, "high": high, "count": int(count), "marked": int(to_review)}
         for low, high, count, to_review in zip(edges[:-1], edges[1:], counts, marked, strict=True)
