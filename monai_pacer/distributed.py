@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
@@ -13,6 +14,9 @@ from monai_pacer.errors import InputError, find_input_error
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# The default of ten minutes on GPUs is less than one process may wait while another reads its share of a large pool.
+_PATIENCE = timedelta(hours=6)
 
 
 def is_distributed() -> bool:
@@ -34,7 +38,7 @@ def start(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if not is_distributed():
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
 
 
 def stop() -> None:
@@ -48,21 +52,20 @@ def shard(items: Sequence[Item]) -> Sequence[Item]:
 
 
 def gather(work: Callable[[], Result]) -> list[Result]:
-    """Run ``work`` in every process and return all results by rank. A refusal in one is raised in all."""
+    """Run ``work`` in every process and return the results by rank. A refusal or disk fault in one is raised in all."""
     if not is_distributed():
         return [work()]
-    result, refusal = None, None
+    result, fault = None, None
     try:
         result = work()
     except Exception as error:
-        if (cause := find_input_error(error)) is None:
+        if (fault := error if isinstance(error, OSError) else find_input_error(error)) is None:
             raise
-        refusal = str(cause)
     outcomes: list = [None] * world_size()
-    dist.all_gather_object(outcomes, (result, refusal))
-    for _, message in outcomes:
-        if message is not None:
-            raise InputError(message)
+    dist.all_gather_object(outcomes, (result, fault))
+    for _, fault in outcomes:
+        if fault is not None:
+            raise fault
     return [value for value, _ in outcomes]
 
 

@@ -2,6 +2,7 @@
 
 from monai_pacer.bundle.arguments import (
     check_overrides,
+    checkpoint_path,
     feature_cache,
     plan_settings,
     required_path,
@@ -12,6 +13,7 @@ from monai_pacer.bundle.running import config_path, run_config
 
 __all__ = [
     "check_overrides",
+    "checkpoint_path",
     "config_path",
     "feature_cache",
     "plan_settings",

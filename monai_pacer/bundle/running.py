@@ -40,10 +40,11 @@ def run_config(name: str, **overrides: Any) -> Any:
     try:
         workflow = ConfigWorkflow([str(file) for file in files], logging_file=False, workflow_type=None, **overrides)
         workflow.initialize()
-        result = workflow.run()[-1]
-        workflow.finalize()
+        try:
+            return workflow.run()[-1]
+        finally:
+            workflow.finalize()
     except Exception as error:
         if (cause := find_input_error(error)) is not None:
             raise cause from None
         raise
-    return result

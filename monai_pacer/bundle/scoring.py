@@ -6,6 +6,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from monai_pacer.bundle.arguments import as_path, required_path
 from monai_pacer.errors import InputError
 from monai_pacer.evaluation import evaluate_points, format_evaluation
@@ -16,6 +18,7 @@ from monai_pacer.io.images import read_geometry
 from monai_pacer.io.labels import read_labels
 from monai_pacer.io.points import Labels
 from monai_pacer.io.spacing import SpacingOptions
+from monai_pacer.plan import as_flag
 from monai_pacer.progress import progress
 from monai_pacer.runs import write_json
 
@@ -29,7 +32,8 @@ def evaluate(
     predictions: str | Path | None,
     output_dir: str | Path | None,
     options: SpacingOptions,
-    device: str | None = None,
+    device: str | torch.device | None = None,
+    show_table: bool = True,
 ) -> dict[str, Any]:
     """Compare labels with a file of predictions or, without one, with what the run predicts.
 
@@ -57,6 +61,6 @@ def evaluate(
     result = evaluate_points(predicted, truth, geometries)
     if (folder := as_path("output_dir", output_dir)) is not None:
         write_json(folder / "metrics.json", result)
-    if path is None or folder is not None:
+    if as_flag("show_table", show_table):
         logger.info("%s", format_evaluation(result))
     return result

@@ -5,17 +5,18 @@ Every module here but ``parser`` is a subcommand. Each imports its work only whe
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import importlib
 import logging
 import pkgutil
-import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from monai_pacer import __version__
 from monai_pacer.cli.parser import Parser
 from monai_pacer.errors import InputError
+from monai_pacer.progress import close_bars, say
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -31,21 +32,37 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(command=module.run)
 
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("monai_pacer").setLevel(logging.INFO)
     try:
         arguments = parser.parse_args(argv)
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+        with _messages_on_stderr():
             return int(arguments.command(arguments))
     except KeyboardInterrupt:
-        print("Interrupted. Repeat the command to go on: training resumes where it stopped.", file=sys.stderr)
+        say("Interrupted. Repeat the command to go on: any training resumes where it stopped.")
         return INTERRUPTED
     except Exception as error:
         if (message := _explain(error)) is None:
             raise
-        print(f"Error: {message}", file=sys.stderr)
+        say(f"Error: {message}")
         return BAD_INPUT
+
+
+class _LineHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+@contextlib.contextmanager
+def _messages_on_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("monai_pacer"), _LineHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            yield
+    finally:
+        logger.removeHandler(handler)
+        close_bars()
 
 
 def _explain(error: BaseException | None) -> str | None:

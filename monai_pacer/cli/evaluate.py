@@ -21,7 +21,11 @@ def run(arguments: argparse.Namespace) -> int:
     from monai_pacer.evaluation import format_evaluation
 
     result = run_config(
-        "evaluate", **image_overrides(arguments), predictions=arguments.predictions, landmarks=arguments.landmarks
+        "evaluate",
+        **image_overrides(arguments),
+        predictions=arguments.predictions,
+        landmarks=arguments.landmarks,
+        show_table=False,
     )
     print(json.dumps(result, indent=1) if arguments.json else format_evaluation(result))
     return 0

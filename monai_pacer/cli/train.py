@@ -66,6 +66,6 @@ def _setting(text: str) -> tuple[str, Any]:
     except ValueError:
         parsed = None
     entries = parsed if isinstance(parsed, list) else [parsed]
-    if not name.isidentifier() or not all(isinstance(entry, int | float) for entry in entries):
+    if not (name.isidentifier() and name[0].isalpha()) or not all(isinstance(entry, int | float) for entry in entries):
         raise InputError(f"--plan {text} is not NAME=VALUE with a number, true, false or a list such as [560,672].")
     return name, parsed

@@ -65,7 +65,7 @@ class FeatureCache:
         """Delete the least recently used entries beyond the size limit. Other files in the folder are left alone."""
         entries = []
         for path in self.folder.glob("*.safetensors"):
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(OSError):  # Another process may prune too, and a shared cache may be read-only.
                 status = path.stat()
                 if _ENTRY.fullmatch(path.name):
                     entries.append((status.st_mtime, status.st_size, path))
@@ -75,7 +75,8 @@ class FeatureCache:
         for _, size, path in sorted(entries, reverse=True):
             kept += size
             if kept > self.size_gb * 1e9:
-                path.unlink(missing_ok=True)
+                with contextlib.suppress(OSError):
+                    path.unlink()
 
 
 def checksum(tensors: Mapping[str, torch.Tensor]) -> int:
@@ -90,11 +91,12 @@ def checksum(tensors: Mapping[str, torch.Tensor]) -> int:
 def _read(path: Path) -> dict[str, torch.Tensor] | None:
     try:
         entry = load(path.read_bytes())
+        intact = int(entry.pop(_CHECKSUM)) == checksum(entry)
     except FileNotFoundError:
         return None
-    except SafetensorError:
-        entry = {}
-    if _CHECKSUM not in entry or int(entry.pop(_CHECKSUM)) != checksum(entry):
+    except (SafetensorError, KeyError, ValueError, TypeError, RuntimeError):
+        intact = False
+    if not intact:
         logger.warning("The cache entry %s is damaged, and is rebuilt.", path)
         return None
     with contextlib.suppress(OSError):  # A shared cache may be read-only.

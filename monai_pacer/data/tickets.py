@@ -6,12 +6,13 @@ changes between stages travels in the tickets.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from monai.data import DataLoader, Dataset
+from monai.data import DataLoader, Dataset, list_data_collate
 from monai.transforms import Randomizable, apply_transform
 from monai.utils import CommonKeys
 
@@ -48,7 +49,7 @@ class CurriculumDataset(Dataset):
     ) -> None:
         super().__init__(data=labelled)
         self.labelled, self.pool = labelled, pool
-        self.pool_ids = [str(item["id"]) for item in getattr(pool, "data", pool)] if pool_ids is None else pool_ids
+        self.pool_ids = _ids_of(pool) if pool_ids is None else pool_ids
         if not len(pool) == len(self.pool_ids) == len(set(self.pool_ids)):
             raise ValueError(f"Expected {len(pool)} different pool ids, got {len(set(self.pool_ids))}.")
         self.num_labelled = len(labelled)
@@ -113,6 +114,11 @@ class TicketSampler:
         batches = [tickets[start : start + self.batch_size] for start in range(0, per_epoch, self.batch_size)]
         self.batches = distributed.shard(batches)
 
+    def pool_draws(self, epochs: int) -> int:
+        """Return how many samples of a stage of ``epochs`` are pool images, in all processes together."""
+        samples = epochs * self.steps * self.batch_size * distributed.world_size()
+        return samples - math.ceil(samples * self.labelled_share)
+
     def _draws(self, positions: Sequence[int], skip: int, stream: list[int]) -> Iterator[int]:
         cycle, skip = divmod(int(skip), len(positions))
         while True:
@@ -150,5 +156,19 @@ class CurriculumLoader(DataLoader):
         **kwargs: Any,
     ) -> None:
         sampler = TicketSampler(dataset.num_labelled, steps, batch_size, labelled_share, seed)
+        kwargs.setdefault("collate_fn", _collate_shared_keys)
         # Without a generator of its own, a loader draws from torch's global one, and a resumed run would differ.
         super().__init__(dataset, batch_sampler=sampler, generator=torch.Generator().manual_seed(seed), **kwargs)
+
+
+def _ids_of(pool: Any) -> list[str]:
+    try:
+        return [str(item["id"]) for item in getattr(pool, "data", pool)]
+    except KeyError:
+        raise ValueError('The pool\'s images need names. Give each an "id" entry, or pass pool_ids.') from None
+
+
+def _collate_shared_keys(samples: Sequence[Mapping[str, Any]]) -> Any:
+    """Labelled and pool images meet in one batch, and either kind may have entries of its own, such as ``id``."""
+    shared = [key for key in samples[0] if all(key in sample for sample in samples)]
+    return list_data_collate([{key: sample[key] for key in shared} for sample in samples])

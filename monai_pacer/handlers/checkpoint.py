@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,11 @@ from ignite.engine import Engine, Events
 
 from monai_pacer import distributed
 from monai_pacer.errors import InputError
-from monai_pacer.runs import save_tensors
+from monai_pacer.runs import FORMAT_VERSION, save_tensors
 
 logger = logging.getLogger(__name__)
+
+_SCALER = "gradient_scaler"
 
 
 class ResumeHandler:
@@ -39,18 +42,42 @@ class ResumeHandler:
         """Restore the parts and the engine's progress, if there is a checkpoint."""
         if not self.path.is_file():
             return
-        try:
-            state = torch.load(self.path, "cpu", weights_only=True)
-        except Exception:
-            raise InputError(f"{self.path} is damaged. Delete it to train from the start.") from None
-        for name, part in self.parts.items():
-            part.load_state_dict(state["parts"][name])
+        state = read_checkpoint(self.path)
+        for name, part in self._parts(engine).items():
+            if name in state["parts"] or name != _SCALER:  # A run may move from a CPU to a GPU.
+                part.load_state_dict(state["parts"][name])
         engine.state.epoch, engine.state.iteration = state["epoch"], state["iteration"]
         if distributed.rank() == 0:
             logger.info("Resuming after epoch %d of %d.", engine.state.epoch, engine.state.max_epochs)
 
     def save(self, engine: Engine) -> None:
         """Write the checkpoint. Resuming is exact only from the end of an epoch."""
-        if distributed.rank() == 0:
-            parts = {name: part.state_dict() for name, part in self.parts.items()}
-            save_tensors(self.path, {"epoch": engine.state.epoch, "iteration": engine.state.iteration, "parts": parts})
+        state = {
+            "format_version": FORMAT_VERSION,
+            "epoch": engine.state.epoch,
+            "iteration": engine.state.iteration,
+            "parts": {name: part.state_dict() for name, part in self._parts(engine).items()},
+        }
+        distributed.on_first_rank(lambda: save_tensors(self.path, state))
+
+    def _parts(self, engine: Engine) -> Mapping[str, Any]:
+        scaler = getattr(engine, "scaler", None)
+        return {**self.parts, _SCALER: scaler} if scaler is not None and scaler.is_enabled() else self.parts
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Return what ``ResumeHandler`` saved, refusing a damaged file or a newer format."""
+    with path.open("rb") as file:
+        try:
+            # torch.load does not verify the checksums that torch.save writes.
+            intact = zipfile.ZipFile(file).testzip() is None
+            file.seek(0)
+            state = torch.load(file, "cpu", weights_only=True)
+            newer = state["format_version"] > FORMAT_VERSION
+        except Exception:
+            intact = False
+    if not intact:
+        raise InputError(f"{path} is damaged. Delete it to train from the start.")
+    if newer:
+        raise InputError(f"{path} was written by a newer monai-pacer. Upgrade it to resume.")
+    return state

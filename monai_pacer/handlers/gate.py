@@ -104,11 +104,11 @@ class CurriculumGateHandler:
             finished, epoch = divmod(epoch - self.warmup_epochs, self.epochs_per_stage)
             stage = finished + 1
         if engine.state.epoch == 1:
-            self.records, self.targets = [], {}
-            if not dataset.pool_ids:
+            self.records, self.targets, self.scores = [], {}, {}
+            if not dataset.pool_ids and distributed.rank() == 0:
                 logger.warning("There are no unlabelled images, so training uses the labels alone.")
-        if stage > len(self.records):
-            self._begin_stage(engine, dataset, stage)
+        if stage > (self.records[-1].stage if self.records else 0):
+            self._begin_stage(engine, dataset, loader.batch_sampler, stage)
         positions = enumerate(dataset.pool_ids, start=dataset.num_labelled)
         loader.batch_sampler.fill(stage, epoch, {at: self.targets[id_] for at, id_ in positions if id_ in self.targets})
         engine.set_data(loader)
@@ -116,7 +116,9 @@ class CurriculumGateHandler:
             np.random.default_rng([self.gate.seed, engine.state.epoch, distributed.rank()]).integers(2**31)
         )
 
-    def _begin_stage(self, engine: SupervisedTrainer, dataset: CurriculumDataset, stage: int) -> None:
+    def _begin_stage(
+        self, engine: SupervisedTrainer, dataset: CurriculumDataset, sampler: TicketSampler, stage: int
+    ) -> None:
         def score(positions: Sequence[int]) -> list[ImageScore]:
             items = (dataset[position] for position in positions)
             return list(self.scorer(items) if self.scorer else _score_heatmaps(engine, items))
@@ -128,6 +130,8 @@ class CurriculumGateHandler:
         self.targets = {id_: self.scores[id_].points.detach().cpu().clone() for id_ in record.admitted}
         if record.pool_size and distributed.rank() == 0:
             logger.info("%s", record)
+            if (draws := sampler.pool_draws(self.epochs_per_stage)) < len(record.admitted):
+                logger.warning("The stage is so short that it trains on only %d of them. Lengthen it.", draws)
         if self.on_stage is not None:
             self.on_stage(self)
 

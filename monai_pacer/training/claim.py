@@ -21,6 +21,7 @@ from monai_pacer.runs import RunFolder, read_versioned, write_versioned
 
 _LOCK = ".train.lock"
 _SHOWN = 5
+_START = "starting weights"
 
 
 def describe_inputs(report: DatasetReport, labels: Labels, plan: Plan, start: int, processes: int) -> dict[str, Any]:
@@ -34,7 +35,7 @@ def describe_inputs(report: DatasetReport, labels: Labels, plan: Plan, start: in
         processes: how many train together, which multiplies the batch.
     """
     inputs = {
-        "settings": {**dataclasses.asdict(plan), "starting weights": start, "processes": processes},
+        "settings": {**dataclasses.asdict(plan), _START: start, "processes": processes},
         "images": report.digests,
         "spacing": {image_id: geometry.spacing.tolist() for image_id, geometry in report.geometries.items()},
         "labels": {
@@ -97,7 +98,12 @@ class RunClaim:
 
     def _resumes(self, inputs: dict[str, Any]) -> bool:
         run = self.run
-        changes = _changes(read_versioned(run.inputs), inputs)
+        try:
+            changes = _changes(read_versioned(run.inputs), inputs)
+        except InputError:
+            if self.overwrite:
+                return False
+            raise
         if not changes and (run.scratch.is_dir() or not run.finished):
             return True
         if self.overwrite:
@@ -114,21 +120,24 @@ class RunClaim:
         for source in sources:
             if source.resolve() in (path.resolve() for path in run.results):
                 raise InputError(f"{source} would be replaced by the new run. Copy it out of {run.root} first.")
-        for path in run.results:
+        for path in (*run.results, run.checkpoint):
             path.unlink(missing_ok=True)
         shutil.rmtree(run.scratch, ignore_errors=True)
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     def differing(section: str) -> list[str]:
-        return [name for name in {**old[section], **new[section]} if old[section].get(name) != new[section].get(name)]
+        before, now = old.get(section, {}), new[section]
+        return [name for name in {**before, **now} if before.get(name) != now.get(name)]
 
     def some(names: list[str]) -> str:
         return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")
 
     images = differing("images")
     settings = [
-        f"{name} ({old['settings'].get(name)} to {new['settings'].get(name)})" for name in differing("settings")
+        f"{name} ({old.get('settings', {}).get(name)} to {new['settings'].get(name)})"
+        for name in differing("settings")
+        if name != _START
     ]
     found = {
         "these images were added, removed or changed": images,
@@ -136,4 +145,8 @@ def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
         "the labels changed for": differing("labels"),
         "these settings changed": settings,
     }
-    return [f"{what}: {some(names)}" for what, names in found.items() if names]
+    changes = [f"{what}: {some(names)}" for what, names in found.items() if names]
+    # Most settings change the starting weights too, which is then no news.
+    if not settings and _START in differing("settings"):
+        changes.append("the starting weights changed (--init or --encoder-dir)")
+    return changes

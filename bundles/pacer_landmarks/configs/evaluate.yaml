@@ -9,6 +9,7 @@ dataset_dir: null
 landmarks: null
 predictions: null
 output_dir: null
+show_table: true
 
 spacing: null # for files that state none: a number, X,Y or a CSV
 override_spacing: false
@@ -20,4 +21,4 @@ options: $bundle.spacing_options(@spacing, @override_spacing, @units)
 initialize:
   - $bundle.check_overrides("evaluate")
 run:
-  - $scoring.evaluate(@bundle_root, @dataset_dir, @landmarks, @predictions, @output_dir, @options, @device)
+  - $scoring.evaluate(@bundle_root, @dataset_dir, @landmarks, @predictions, @output_dir, @options, @device, @show_table)

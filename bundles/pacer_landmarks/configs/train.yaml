@@ -26,7 +26,7 @@ encoder_dir: null
 
 cache_dir: null
 cache_size: 10 # gigabytes
-device: auto
+device: $devices.choose_device() # or cpu, cuda, cuda:N
 bundle_root: $bundle.running_bundle_root()
 
 torch_device: $devices.choose_device(@device)
@@ -39,7 +39,7 @@ session:
   options: $bundle.spacing_options(@spacing, @override_spacing, @units)
   preset: "@preset"
   settings: $bundle.plan_settings(@plan, detector=@detector, gate=@gate, stages=@stages, cap=@cap, seed=@seed)
-  init: "@init"
+  init: $bundle.checkpoint_path(@init)
   encoder_dir: "@encoder_dir"
   cache: $bundle.feature_cache(@cache_dir, @cache_size)
   device: "@torch_device"
@@ -66,18 +66,17 @@ train:
     labelled_share: $@session.plan.labelled_share
     seed: $@session.plan.seed
     collate_fn: $torch.utils.data.default_collate
-  gate:
-    _target_: monai_pacer.handlers.CurriculumGateHandler
-    gate: $@session.plan.gate
-    stages: $@session.plan.stages
-    cap: $@session.plan.cap
-    warmup_epochs: $@session.plan.warmup_epochs
-    epochs_per_stage: $@session.plan.epochs_per_stage
-    seed: $@session.plan.seed
-    scorer: $@session.score
-    on_stage: $@session.fit_shape_prior
+  gate: "@train::handlers::0"
   handlers:
-    - "@train::gate"
+    - _target_: monai_pacer.handlers.CurriculumGateHandler
+      gate: $@session.plan.gate
+      stages: $@session.plan.stages
+      cap: $@session.plan.cap
+      warmup_epochs: $@session.plan.warmup_epochs
+      epochs_per_stage: $@session.plan.epochs_per_stage
+      seed: $@session.plan.seed
+      scorer: $@session.score
+      on_stage: $@session.fit_shape_prior
     - _target_: monai_pacer.handlers.WeightAverageHandler
       network: $@session.network
       average: $@session.detector.trainable
