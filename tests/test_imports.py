@@ -1,0 +1,49 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+# `import monai` itself loads ignite, matplotlib and huggingface_hub where they are installed, so only what comes on
+# top of it can be laid at our door.
+PROGRAM = """
+import json, sys
+steps = {}
+for name in sys.argv[1:]:
+    before = set(sys.modules)
+    __import__(name)
+    steps[name] = sorted(set(sys.modules) - before)
+print(json.dumps(steps))
+"""
+
+
+def import_in_turn(*names):
+    """Return the modules that each import adds, in a fresh process."""
+    return json.loads(subprocess.run([sys.executable, "-c", PROGRAM, *names], capture_output=True, check=True).stdout)
+
+
+@pytest.fixture(scope="module")
+def loaded_by():
+    return import_in_turn("monai", "monai_pacer.transforms")
+
+
+def third_party(modules):
+    packages = {name.partition(".")[0] for name in modules if not name.startswith(("_", "swig_runtime"))}
+    return packages - {"monai_pacer", *sys.stdlib_module_names}
+
+
+def test_the_package_and_its_command_line_load_no_numerical_library():
+    loaded_by = import_in_turn("monai_pacer.cli")
+    assert "monai_pacer" in loaded_by["monai_pacer.cli"]
+    assert third_party(loaded_by["monai_pacer.cli"]) <= {"tqdm"}
+
+
+def test_the_transforms_load_only_geometry_and_readers(loaded_by):
+    ours = {name.split(".")[1] for name in loaded_by["monai_pacer.transforms"] if name.startswith("monai_pacer.")}
+    assert "transforms" in ours
+    assert ours <= {"transforms", "io", "geometry", "grids", "heatmaps", "keys", "errors"}
+
+
+def test_the_transforms_load_no_library_beyond_monai_but_image_readers(loaded_by):
+    added = third_party(loaded_by["monai_pacer.transforms"]) - third_party(loaded_by["monai"])
+    assert added <= {"PIL", "nibabel", "pydicom", "SimpleITK"}
