@@ -1,0 +1,221 @@
+"""Landmarks from an ONNX export of monai-pacer, with only NumPy and ONNX Runtime.
+
+This file is copied into every export, to be used as it is or ported. It follows ``docs/export.md`` step by step.
+Arrays are in (x, y) order, and positions are 0-based pixel centres.
+
+Example:
+    >>> landmarks = OnnxLandmarks("export")
+    >>> points, ere = landmarks(pixels, spacing=(0.1, 0.1))
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FORMAT_VERSION = 1
+
+
+class OnnxLandmarks:
+    """Runs the graphs of an export, with their pre- and post-processing.
+
+    Args:
+        folder: what ``monai-pacer export --format onnx`` wrote.
+        providers: ONNX Runtime's execution providers.
+
+    Attributes:
+        names: of the landmarks, in the order of the results.
+    """
+
+    def __init__(self, folder: str | Path, providers: Sequence[str] = ("CPUExecutionProvider",)) -> None:
+        from onnxruntime import InferenceSession
+
+        self.pipeline = json.loads((Path(folder) / "pipeline.json").read_bytes())
+        if self.pipeline["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"{folder} has a newer format. Use the onnx_landmarks.py that is in that folder.")
+        self.plan = self.pipeline["plan"]
+        self.names = self.plan["landmarks"]
+        levels = ("coarse", "fine") if "coarse" in self.pipeline else ("unet",)
+        self.graphs = {name: InferenceSession(Path(folder) / f"{name}.onnx", providers=providers) for name in levels}
+
+    def __call__(self, pixels: np.ndarray, spacing: float | Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ``(K, 2)`` points in (x, y) pixel centres, and their ``(K,)`` ERE in the unit of ``spacing``.
+
+        Args:
+            pixels: ``(X, Y)``, larger where brighter. Transpose an array that is in (row, column) order.
+            spacing: a pixel's size, or its size along x and y. Give 1 where it is unknown, for an ERE in pixels.
+        """
+        pixels, steps = np.asarray(pixels, np.float32), np.asarray(spacing, float)
+        if pixels.ndim != 2 or not pixels.size or not np.isfinite(pixels).all():
+            raise ValueError(f"Expected finite grey pixels of shape (X, Y), got shape {pixels.shape}.")
+        if steps.shape not in ((), (2,)) or not (np.isfinite(steps) & (steps > 0)).all():
+            raise ValueError(f"Expected one or two positive spacings, got {spacing}.")
+        shape, size = np.array(pixels.shape), np.array(self.plan["view_size"])
+        view_pixel = (shape * steps / size).max()
+        step = np.round(view_pixel / np.broadcast_to(steps, 2), 9)
+        origin = (shape - 1) / 2 - step * (size - 1) / 2
+        view = self._view(pixels, origin, step)
+        points, ere = self._one_level(view) if "unet" in self.graphs else self._two_levels(view)
+        return (origin + step * points).clip(0, shape - 1), ere * view_pixel
+
+    def _view(self, pixels: np.ndarray, origin: np.ndarray, step: np.ndarray) -> np.ndarray:
+        intensity = self.pipeline["intensity"]
+        stride_x, stride_y = (max(1, side // intensity["samples_per_axis"]) for side in pixels.shape)
+        low, high = np.percentile(pixels[::stride_x, ::stride_y], intensity["percentiles"])
+        if high <= low:
+            low, high = pixels.min(), pixels.max()
+        along_x, along_y = map(_triangle_filter, self.plan["view_size"], pixels.shape, origin, step)
+        view = along_x @ (pixels - low) @ along_y.T / ((high - low) or 1)
+        return view.clip(0, 1).astype(np.float16).astype(np.float32)
+
+    def _run(self, level: str, **inputs: np.ndarray) -> np.ndarray:
+        return self.graphs[level].run(None, inputs)[0].astype(float)
+
+    def _one_level(self, view: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        heatmaps = _softmax(self._run("unet", view=view[None, None])[0])
+        cell = len(view) / heatmaps.shape[1]
+        points = (_modes(heatmaps, 0) + 0.5) * cell - 0.5
+        return points, _mean_distance(heatmaps, (_indices(*heatmaps.shape[1:]) + 0.5) * cell - 0.5, points)
+
+    def _two_levels(self, view: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        coarse_level, fine_level, prior = (self.pipeline[name] for name in ("coarse", "fine", "shape_prior"))
+        cell, fine_cell = coarse_level["cell"], fine_level["cell"]
+        logits = seen = self._run("coarse", view=view[None, None])[0]
+        cells = (_indices(*seen.shape[1:]) + 0.5) * cell - 0.5
+
+        def find_centres(logits: np.ndarray) -> np.ndarray:
+            return (_modes(_softmax(logits), coarse_level["blur"]) + 0.5) * cell - 0.5
+
+        for _ in range(prior["rounds"] if prior else 0):
+            logits = seen + _log_prior(prior, _softmax(seen), cells, find_centres(logits))
+        centres = find_centres(logits)
+
+        patches = _bilinear(view, _square(centres, self.plan["patch_step"], self.plan["patch_size"]))
+        landmarks = np.arange(len(centres), dtype=np.int64)
+        fine = self._run("fine", patches=patches[:, None].astype(np.float32), landmarks=landmarks)[:, 0]
+        side = fine.shape[-1]
+        window = _square(centres, fine_cell, side)
+        beneath = np.stack(list(map(_bicubic, logits, (window + 0.5) / cell - 0.5)))
+        outside = _softmax(logits) * (np.abs(cells - centres[:, None, None]).max(-1) > side * fine_cell / 2)
+        inside = _softmax((fine + beneath) / 2) * (1 - outside.sum((1, 2), keepdims=True)).clip(min=1e-6)
+        points = centres + (_modes(inside, fine_level["blur"]) - (side - 1) / 2) * fine_cell
+        return points, _mean_distance(inside, window, points) + _mean_distance(outside, cells, points)
+
+
+def _triangle_filter(size: int, old_size: int, origin: float, step: float) -> np.ndarray:
+    """Return the ``(size, old_size)`` weights that resample one axis. Rows beyond the image are zero."""
+    centres = origin + step * np.arange(size)[:, None]
+    weights = (max(step, 1) - np.abs(np.arange(old_size) - centres.clip(0, old_size - 1))).clip(min=0)
+    within = np.abs(centres - (old_size - 1) / 2) <= old_size / 2 + 1e-6
+    return weights / weights.sum(1, keepdims=True) * within
+
+
+def _indices(width: int, height: int) -> np.ndarray:
+    return np.moveaxis(np.indices((width, height), float), 0, -1)
+
+
+def _square(centres: np.ndarray, step: float, side: int) -> np.ndarray:
+    """Return the ``(K, side, side, 2)`` positions of a square grid around each centre."""
+    return centres[:, None, None] + (_indices(side, side) - (side - 1) / 2) * step
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max((1, 2), keepdims=True))
+    return np.maximum(weights / weights.sum((1, 2), keepdims=True), np.exp(-40))
+
+
+def _mean_distance(heatmaps: np.ndarray, positions: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return (heatmaps * np.linalg.norm(positions - points[:, None, None], axis=-1)).sum((1, 2))
+
+
+def _modes(heatmaps: np.ndarray, blur: float) -> np.ndarray:
+    """Return the ``(K, 2)`` cell indices of the peaks under a Gaussian blur, refined by a parabola on each axis."""
+    if blur:
+        gaps = (np.subtract.outer(np.arange(side), np.arange(side)) for side in heatmaps.shape[1:])
+        along_x, along_y = (np.exp(np.maximum(-(gap**2) / (2 * blur**2), -30)) for gap in gaps)
+        heatmaps = along_x @ heatmaps @ along_y
+    modes = []
+    for heatmap in heatmaps:
+        x, y = map(int, np.unravel_index(heatmap.argmax(), heatmap.shape))
+        modes.append([_parabola_top(heatmap[:, y], x), _parabola_top(heatmap[x], y)])
+    return np.array(modes)
+
+
+def _parabola_top(line: np.ndarray, peak: int) -> float:
+    if not 0 < peak < len(line) - 1:
+        return peak
+    rise, fall = line[peak] - line[peak - 1], line[peak] - line[peak + 1]
+    return peak + (rise - fall) / (2 * (rise + fall)) if rise + fall > 0 else peak
+
+
+def _bilinear(image: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Sample with zeros beyond the border."""
+    return _interpolate(np.pad(image, 1), positions + 1, (0, 1), lambda gap: 1 - gap)
+
+
+def _bicubic(image: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Sample by cubic convolution with a = -0.75, repeating the border."""
+
+    def kernel(gap: np.ndarray) -> np.ndarray:
+        return np.where(gap <= 1, (1.25 * gap - 2.25) * gap**2 + 1, -0.75 * (gap - 1) * (gap - 2) ** 2)
+
+    return _interpolate(image, positions, (-1, 0, 1, 2), kernel)
+
+
+def _interpolate(image: np.ndarray, positions: np.ndarray, taps: Sequence[int], kernel: Any) -> np.ndarray:
+    neighbours = np.floor(positions)[..., None] + taps
+    weights = kernel(np.abs(neighbours - positions[..., None]))
+    x, y = (neighbours[..., axis, :].clip(0, side - 1).astype(int) for axis, side in enumerate(image.shape))
+    return np.einsum("...ij,...i,...j", image[x[..., None], y[..., None, :]], weights[..., 0, :], weights[..., 1, :])
+
+
+def _log_prior(prior: dict[str, Any], heatmaps: np.ndarray, cells: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Return ``(K, *grid)`` log-weights that favour where the other landmarks say that each should be."""
+    offsets = cells - centres[:, None, None]
+    near = heatmaps * np.exp(-np.square(offsets).sum(-1) / (2 * prior["reach"] ** 2))
+    noise = np.einsum("kxy,kxyi,kxyj->kij", near, offsets, offsets) / near.sum((1, 2), keepdims=True).clip(min=1e-30)
+    expected, covariance = _expected_positions(prior, centres, noise)
+    offsets = cells - expected[:, None, None]
+    squared = np.einsum("kxyi,kij,kxyj->kxy", offsets, np.linalg.inv(covariance), offsets)
+    freedom = prior["degrees_of_freedom"]
+    return -(freedom + 2) / 2 * np.log1p((squared - prior["flat"]).clip(min=0) / freedom)
+
+
+def _expected_positions(prior: dict[str, Any], points: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each landmark's ``(K, 2)`` mean and ``(K, 2, 2)`` covariance, given all the others."""
+    mean, count = np.array(prior["mean"]), len(points)
+    aligned, linear = _align(points, mean)
+    noise = linear @ noise @ linear.T
+    own, doubt = np.arange(count), np.zeros(count)
+    for round_ in range(3):
+        doubted = noise + doubt[:, None, None] * np.eye(2)
+        total = np.array(prior["covariance"]).reshape(count, 2, count, 2)
+        total[own, :, own] += doubted
+        precision = np.linalg.inv(total.reshape(2 * count, 2 * count))
+        conditional = np.linalg.inv(precision.reshape(total.shape)[own, :, own])
+        offset = conditional @ (precision @ (aligned - mean).ravel()).reshape(count, 2, 1)
+        covariance = conditional - doubted
+        surprise = (offset.swapaxes(1, 2) @ np.linalg.solve(covariance + noise, offset)).ravel()
+        limit = max(prior["outlier"], surprise.max() / 2 if round_ == 0 else 0)
+        doubt = np.square(offset).sum((1, 2)) * (surprise > limit)
+    back = np.linalg.inv(linear)
+    return points - (back @ offset)[..., 0], back @ covariance @ back.T
+
+
+def _align(points: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the points moved onto the mean shape by a robust similarity, and its linear part."""
+    weights = np.ones((len(points), 1))
+    for _ in range(3):
+        weights = weights / weights.sum()
+        centred, target = points - (weights * points).sum(0), (weights * mean).sum(0)
+        left, strengths, right = np.linalg.svd((weights * (mean - target)).T @ centred)
+        signs = np.array([1, np.sign(np.linalg.det(left @ right))])
+        linear = (strengths @ signs + 1e-9) / ((weights * centred**2).sum() + 1e-9) * (left * signs) @ right
+        aligned = centred @ linear.T + target
+        misses = np.linalg.norm(aligned - mean, axis=1, keepdims=True)
+        weights = 1 / (1 + (misses / (3 * np.median(misses) + 1e-9)) ** 2)
+    return aligned, linear
