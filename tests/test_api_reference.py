@@ -1,0 +1,36 @@
+import ast
+import importlib
+
+from tools import api_reference
+
+
+def test_the_page_is_current():
+    assert api_reference.PAGE.read_text(encoding="utf-8") == api_reference.render(), "Run `make docs`."
+
+
+def test_every_listed_name_can_be_imported_from_where_the_page_says():
+    for module, chosen in api_reference.PUBLIC.items():
+        names = chosen or api_reference.public_names(api_reference.parse(module))
+        assert [getattr(importlib.import_module(module), name).__name__ for name in names] == list(names)
+
+
+def test_a_google_docstring_becomes_markdown():
+    source = '''
+def scale(points: list, by: float = 2, *, unit: str = "mm") -> list:
+    """Scale ``points``.
+
+    Args:
+        points: in pixels: x first,
+            then y.
+        by: a factor.
+
+    Returns:
+        New points.
+    """
+'''
+    assert list(api_reference.describe(ast.parse(source).body[0])) == [
+        "### `scale`",
+        "```text\nscale(points: list, by: float = 2, *, unit: str = 'mm') -> list\n```",
+        "Scale `points`.\n\n*Args*\n\n- `points`: in pixels: x first, then y.\n- `by`: a factor.\n\n"
+        "*Returns:* New points.",
+    ]

@@ -1,0 +1,168 @@
+"""Write ``docs/api.md`` from the signatures and docstrings of the public names.
+
+Usage: python tools/api_reference.py
+
+It reads the source without importing it, so the page is the same whichever libraries are installed.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs" / "api.md"
+
+PUBLIC: dict[str, Sequence[str] | None] = {
+    "monai_pacer": ["InputError"],
+    "monai_pacer.inference": None,
+    "monai_pacer.transforms": None,
+    "monai_pacer.metrics": None,
+    "monai_pacer.losses": None,
+    "monai_pacer.handlers": None,
+    "monai_pacer.heatmaps": ["spatial_softmax", "refined_modes", "expected_radial_error", "grid_to_grid"],
+    "monai_pacer.curriculum": ["Gate", "ImageScore", "StageRecord"],
+    "monai_pacer.data.tickets": ["CurriculumDataset", "CurriculumLoader"],
+    "monai_pacer.data.checks": ["check_dataset", "DatasetReport"],
+    "monai_pacer.data.label_picture": ["draw_labels"],
+    "monai_pacer.data.phantoms": None,
+    "monai_pacer.evaluation": ["evaluate_points", "format_evaluation"],
+    "monai_pacer.geometry": ["ImageGeometry"],
+    "monai_pacer.io.discovery": ["discover_images"],
+    "monai_pacer.io.source": ["ImageSource"],
+    "monai_pacer.io.images": ["read_image", "read_geometry"],
+    "monai_pacer.io.spacing": ["SpacingOptions"],
+    "monai_pacer.io.points": None,
+    "monai_pacer.io.labels": ["read_labels"],
+    "monai_pacer.io.results": ["write_predictions", "WrittenFiles"],
+    "monai_pacer.plan": ["Plan"],
+    "monai_pacer.bundle": ["run_config", "config_path"],
+    "monai_pacer.bundle.export": None,
+    "monai_pacer.bundle.export_onnx": None,
+    "monai_pacer.bundle.onnx_landmarks": None,
+}
+"""The names that the compatibility promise covers, by module. ``None`` takes its ``__all__``, or all it defines."""
+
+HEADER = """\
+# API reference
+
+<!-- Written by `make docs` from the docstrings. Edit those, not this page. -->
+
+These names are public: [later releases keep them working](architecture.md#compatibility). Everything else may change.
+"""
+
+Definition = ast.ClassDef | ast.FunctionDef
+_LIST_SECTIONS = ("Args", "Attributes", "Raises")
+_WIDTH = 100
+
+
+def parse(module: str) -> ast.Module:
+    path = ROOT.joinpath(*module.split("."))
+    return ast.parse((path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes())
+
+
+def public_names(tree: ast.Module) -> list[str]:
+    for node in tree.body:
+        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
+            return ast.literal_eval(node.value)
+    return [node.name for node in tree.body if isinstance(node, Definition) and not node.name.startswith("_")]
+
+
+def find(module: str, name: str) -> Definition:
+    """Return the class or function that a module defines or re-exports under a name."""
+    for node in parse(module).body:
+        if isinstance(node, Definition) and node.name == name:
+            return node
+        if isinstance(node, ast.ImportFrom) and node.module and name in (alias.name for alias in node.names):
+            return find(node.module, name)
+    raise LookupError(f"{module} has no class or function {name}.")
+
+
+def signature(name: str, function: ast.FunctionDef, returns: bool = True) -> str:
+    """Return a call's signature without ``self``, with a line per parameter if it is long."""
+    arguments = function.args
+    positional = [*arguments.posonlyargs, *arguments.args]
+    defaults = [None] * (len(positional) - len(arguments.defaults)) + list(arguments.defaults)
+    parts = [_parameter(*pair) for pair in zip(positional, defaults, strict=True) if pair[0].arg not in ("self", "cls")]
+    if arguments.vararg or arguments.kwonlyargs:
+        parts.append("*" + (ast.unparse(arguments.vararg) if arguments.vararg else ""))
+    parts += map(_parameter, arguments.kwonlyargs, arguments.kw_defaults)
+    if arguments.kwarg:
+        parts.append(f"**{ast.unparse(arguments.kwarg)}")
+    return _call(name, parts, f" -> {ast.unparse(function.returns)}" if returns and function.returns else "")
+
+
+def class_signature(node: ast.ClassDef) -> str:
+    """Return how the class is constructed: by its ``__init__``, or from the fields of a record."""
+    for member in node.body:
+        if isinstance(member, ast.FunctionDef) and member.name == "__init__":
+            return signature(node.name, member, returns=False)
+    bases = list(map(ast.unparse, node.bases))
+    if "NamedTuple" in bases or any("dataclass" in ast.unparse(decorator) for decorator in node.decorator_list):
+        fields = (member for member in node.body if isinstance(member, ast.AnnAssign))
+        return _call(node.name, [ast.unparse(field) for field in fields], "")
+    return _call(f"class {node.name}", bases, "")
+
+
+def markdown(node: Definition | ast.Module) -> str:
+    """Return a Google-style docstring as Markdown."""
+    parts = re.split(r"^([A-Z][a-z]+):\n((?:(?:    .*)?(?:\n|$))+)", ast.get_docstring(node) or "", flags=re.MULTILINE)
+    blocks = [parts[0]]
+    for title, indented, after in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        body = re.sub(r"^    ", "", indented, flags=re.MULTILINE).strip()
+        if title in _LIST_SECTIONS:
+            entries = re.sub(r"^([^\s:][^:\n]*):", r"- `\1`:", re.sub(r"\n +", " ", body), flags=re.MULTILINE)
+            blocks.append(f"*{title}*\n\n{entries}")
+        elif body.startswith(">>>"):
+            blocks.append(_code(body, "pycon"))
+        else:
+            blocks.append(f"*{title}:* {body}")
+        blocks.append(after)
+    text = "\n\n".join(block.strip() for block in blocks if block.strip())
+    return re.sub(r"(?<!`)``(?!`)|:(?:class|func|meth):`", "`", text)
+
+
+def describe(node: Definition) -> Iterator[str]:
+    if not ast.get_docstring(node):
+        raise ValueError(f"{node.name} is public, so it needs a docstring.")
+    yield f"### `{node.name}`"
+    yield _code(class_signature(node) if isinstance(node, ast.ClassDef) else signature(node.name, node))
+    yield markdown(node)
+    for method in node.body if isinstance(node, ast.ClassDef) else ():
+        if not isinstance(method, ast.FunctionDef) or not ast.get_docstring(method):
+            continue
+        if method.name == "__call__" or not method.name.startswith("_"):
+            name = f"{node.name}.{method.name}"
+            is_property = any(ast.unparse(decorator).endswith("property") for decorator in method.decorator_list)
+            yield _code(f"{name}: {ast.unparse(method.returns)}" if is_property else signature(name, method))
+            yield markdown(method)
+
+
+def render() -> str:
+    index, blocks = ["| Module | Names |", "|---|---|"], []
+    for module, chosen in PUBLIC.items():
+        tree = parse(module)
+        names = chosen or public_names(tree)
+        index.append(f"| [`{module}`](#{module.replace('.', '')}) | {', '.join(f'`{name}`' for name in names)} |")
+        blocks += [f"## `{module}`", markdown(tree)]
+        blocks += [block for name in names for block in describe(find(module, name))]
+    return "\n\n".join([HEADER.strip(), "\n".join(index), *blocks]) + "\n"
+
+
+def _parameter(argument: ast.arg, default: ast.expr | None) -> str:
+    return ast.unparse(argument) + ("" if default is None else f" = {ast.unparse(default)}")
+
+
+def _call(name: str, parts: Sequence[str], ending: str) -> str:
+    line = f"{name}({', '.join(parts)}){ending}"
+    return line if len(line) <= _WIDTH else "\n".join([f"{name}(", *(f"    {part}," for part in parts), f"){ending}"])
+
+
+def _code(text: str, language: str = "text") -> str:
+    return f"```{language}\n{text}\n```"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
