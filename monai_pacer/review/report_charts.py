@@ -22,7 +22,7 @@ class Frame(NamedTuple):
 
     width: int = 520
     height: int = 220
-    left: int = 48
+    left: int = 56
     right: int = 506
     top: int = 10
     bottom: int = 178

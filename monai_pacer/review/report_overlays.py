@@ -89,7 +89,7 @@ def make_overlay(case: Case, options: SpacingOptions) -> Overlay:
 
 def _picture(prediction: Prediction, options: SpacingOptions, pixels_per_unit: float) -> tuple[str, tuple[int, ...]]:
     shape = prediction.geometry.shape[:2]
-    wanted = np.ceil(shape * prediction.geometry.spacing[:2] * pixels_per_unit).clip(1, shape).astype(int).tolist()
+    wanted = np.ceil(prediction.geometry.spacing[:2] * shape * pixels_per_unit).clip(1, shape).astype(int).tolist()
     if not prediction.source.paths:
         return "", shape
     try:
