@@ -60,7 +60,7 @@ def read_nrrd_header(path: Path) -> ImageHeader:
         source, units = "NRRD spacings", fields.get("units", "")
         directions = np.diag(np.array(fields.get("spacings", "").split(), dtype=float))
         directions = np.diag([step for step in np.diag(directions) if not np.isnan(step)][:dims])
-    names = [name.strip().lower().removesuffix("s") for name in re.findall(r'"([^"]+)"', units)][:3]
+    names = [re.sub(r"(?<=...)s$", "", name.strip().lower()) for name in re.findall(r'"([^"]+)"', units)][:3]
     scales = np.array([_MILLIMETRES_PER_UNIT.get(name, np.nan) for name in (names + names[-1:] * 2)[:3] or [""] * 3])
 
     spacing, axes = StatedSpacing(), None

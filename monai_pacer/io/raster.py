@@ -37,6 +37,7 @@ _ORIENTATIONS = {
     7: (True, True, True),
     8: (True, False, True),
 }
+_LEFT_BY_LIBTIFF = {1: 1, 2: 1, 3: 1, 4: 1, 5: 5, 6: 7, 7: 5, 8: 7}
 _TAG = ExifTags.Base
 _THUMBNAIL_OR_MASK = 0b101
 _MAX_PAGES = 20_000
@@ -96,8 +97,8 @@ def _orientation(picture: Image.Image) -> int:
 
 
 def _itk_orientation(kind: ImageFormat, orientation: int) -> int:
-    """Return the orientation still to apply to SimpleITK's pixels. The only one it obeys is a TIFF's bottom-up."""
-    return 1 if kind is ImageFormat.TIFF and orientation == 4 else orientation
+    """Return the orientation still to apply to SimpleITK's pixels. It mirrors a TIFF, but never swaps axes."""
+    return _LEFT_BY_LIBTIFF[orientation] if kind is ImageFormat.TIFF else orientation
 
 
 def _tiff_pages(picture: Any, path: Path) -> list[int]:
@@ -134,7 +135,12 @@ def _has_deep_colour(picture: Any) -> bool:
 def _brightness(picture: Any) -> np.ndarray:
     """Decode the current page as float32 ``(Y, X)``."""
     if picture.mode in ("L", "F") or picture.mode.startswith("I"):
-        pixels = np.array(picture, dtype=np.float32)
+        pixels = np.asarray(picture)
+        if picture.format == "TIFF" and pixels.dtype in (np.uint8, np.int32):
+            # Pillow holds signed 8-bit and unsigned 32-bit samples in a type of the other sign.
+            signed = picture.tag_v2.get(TiffImagePlugin.SAMPLEFORMAT, (1,))[0] == 2
+            pixels = pixels.view(f"{'i' if signed else 'u'}{pixels.itemsize}")
+        pixels = pixels.astype(np.float32)
         white_is_zero = picture.format == "TIFF" and picture.tag_v2.get(_TAG.PhotometricInterpretation) == 0
         if white_is_zero and picture.mode != "L":  # Pillow inverts 8-bit files only.
             return (65535 if picture.mode.startswith("I;16") else 0) - pixels
