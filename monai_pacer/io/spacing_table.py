@@ -125,10 +125,10 @@ def _root(source: ImageSource) -> Path:
 
 def _key(name: str) -> str:
     """Return what every spelling of one image's name has in common."""
-    last = unicodedata.normalize("NFC", name).replace("\\", "/").rstrip("/").rpartition("/")[2].strip()
+    last = unicodedata.normalize("NFKC", name).replace("\\", "/").rstrip("/").rpartition("/")[2].strip()
     while (stem := without_extension(last)) != last:
         last = stem
-    return last.casefold().lstrip("0")
+    return " ".join(last.casefold().split()).lstrip("0")
 
 
 def _step_columns(header: list[str]) -> dict[str, int]:
