@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 from ignite.engine import Events
 from monai.data import Dataset
 from monai.engines import SupervisedEvaluator
@@ -25,11 +28,16 @@ from monai_pacer.io.spacing import SpacingOptions
 from monai_pacer.io.tables import read_table
 from monai_pacer.plan import as_flag
 from monai_pacer.progress import progress
+from monai_pacer.review.measurements import read_measurements, write_measurements
+from monai_pacer.review.report import write_report
 
 logger = logging.getLogger(__name__)
 
+_MEASUREMENTS, _REPORT = "measurements.csv", "report.html"
 
-class Failure(NamedTuple):
+
+@dataclass(frozen=True)
+class Failure:
     """An image that got no result, and why."""
 
     id: str
@@ -59,6 +67,9 @@ class PredictionJob:
         format: ``"csv"``, ``"slicer"``, ``"labelme"`` or ``"sr"``.
         options: the user's say on spacing.
         overwrite: whether the CSV file may replace one that holds more than unconfirmed predictions.
+        measure: a YAML file of distances and angles. Their values go to ``NAME.measurements.csv`` beside ``NAME.csv``,
+            or to ``measurements.csv`` in a folder of results.
+        report: whether to write ``NAME.report.html``, or ``report.html``, likewise.
 
     Attributes:
         dataset: this process's share of the images, prepared.
@@ -73,11 +84,16 @@ class PredictionJob:
         format: str,
         options: SpacingOptions,
         overwrite: bool = False,
+        measure: str | Path | None = None,
+        report: bool = False,
     ) -> None:
         if format not in FORMATS:
             raise InputError(f"Unknown format {format!r}. {did_you_mean(str(format), FORMATS)}")
         self.predictor, self.format, self.options = predictor, format, options
         self.overwrite = as_flag("overwrite", overwrite)
+        self.report = as_flag("report", report)
+        path = as_path("measure", measure)
+        self.definitions = () if path is None else read_measurements(path, predictor.plan.landmarks)
         self.dataset_dir = as_path("dataset_dir", dataset_dir)
         self.output_dir, self.output_path = output_dir, as_path("output_path", output_path)
         self.discovery = None if self.dataset_dir is None else discover_images(self.dataset_dir)
@@ -101,7 +117,19 @@ class PredictionJob:
             raise InputError(f"{output} is a file, but {self.format} results are one file per image. Name a folder.")
         if output.is_file() and not self.overwrite and not _holds_only_guesses(output):
             raise InputError(f"{output} holds labels or other work. Name another file, or give --overwrite.")
+        for name, wanted in self._companions().items():
+            path = self._beside(output, name)
+            if wanted and path.is_dir():
+                raise InputError(f"{path} is a folder, so it cannot be written. Move it, or name another output.")
+            if wanted and path.is_file() and not self.overwrite and not _is_companion(path):
+                raise InputError(f"{path} holds other work. Name another output, or give --overwrite.")
         return output
+
+    def _companions(self) -> dict[str, bool]:
+        return {_MEASUREMENTS: bool(self.definitions), _REPORT: self.report}
+
+    def _beside(self, output: Path, name: str) -> Path:
+        return output.with_name(f"{output.stem}.{name}") if self.format == "csv" else output / name
 
     def _prepare(self, source: ImageSource) -> PreparedImage | Failure:
         try:
@@ -124,7 +152,7 @@ class PredictionJob:
         return outcomes
 
     def _write(self, outcomes: list[Prediction | Failure], output: Path) -> dict[str, str]:
-        failures = dict(sorted(outcome for outcome in outcomes if isinstance(outcome, Failure)))
+        failures = dict(sorted((one.id, one.reason) for one in outcomes if isinstance(one, Failure)))
         predictions = sorted((one for one in outcomes if isinstance(one, Prediction)), key=lambda one: one.source.id)
         if not predictions:
             raise InputError(f"No image in {self.dataset_dir} could be used. {next(iter(failures.values()))}")
@@ -138,7 +166,33 @@ class PredictionJob:
             logger.warning("Kept %s, which may have been edited.", path)
         written = len(predictions) - len(files.failed) - len(files.kept)
         logger.info("Wrote the points of %d image(s) to %s.", written, output)
+        marks = [one.columns["review"] for one in predictions if "review" in one.columns]
+        if marks:
+            logger.info("Marked %d of %d points for review.", np.sum(marks), np.size(marks))
+        self._write_companions(predictions, failures, output)
         return failures
+
+    def _write_companions(self, predictions: list[Prediction], failures: dict[str, str], output: Path) -> None:
+        if self.definitions:
+            write_measurements(predictions, self.definitions, self._beside(output, _MEASUREMENTS))
+        if self.report:
+            path, calibration = self._beside(output, _REPORT), self.predictor.calibration
+            notes = [] if calibration is None else [calibration.summary]
+            write_report(path, predictions, self.options, title="Prediction report", notes=notes, failures=failures)
+        for name, wanted in self._companions().items():
+            path = self._beside(output, name)
+            if wanted:
+                logger.info("Wrote %s.", path)
+            elif path.is_file() and _is_companion(path):
+                logger.warning("%s is from an earlier prediction, and was not updated.", path)
+
+
+def _is_companion(path: Path) -> bool:
+    """Return whether a file is empty, or a table of measurements or a report as they are written here."""
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if path.suffix == ".html":
+        return not content or b"monai-pacer" in content
+    return content.splitlines()[:1] in ([], [b"image,measurement,value,unit,review"])
 
 
 def _holds_only_guesses(path: Path) -> bool:

@@ -18,6 +18,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="csv",
         help="one CSV file, or for each image a Slicer point list, a LabelMe file or a DICOM structured report",
     )
+    parser.add_argument(
+        "--measure",
+        type=Path,
+        metavar="FILE",
+        help="a YAML file of distances and angles; for NAME.csv, their values go to NAME.measurements.csv",
+    )
+    parser.add_argument(
+        "--report", action="store_true", help="also write a page of what to check: for NAME.csv, NAME.report.html"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace the CSV file even if it holds labels")
     add_device(parser)
 
@@ -32,6 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
         output_path=arguments.out,
         format=arguments.format,
         overwrite=arguments.overwrite,
+        measure=arguments.measure,
+        report=arguments.report,
         device=checked_device(arguments),
     )
     return int(bool(failures))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,8 @@ from monai_pacer.data.views import ViewFrame, make_view, read_view
 from monai_pacer.devices import choose_device
 from monai_pacer.errors import InputError
 from monai_pacer.geometry import MILLIMETRES, PIXELS, ImageGeometry
+from monai_pacer.inference.radii import Calibration
+from monai_pacer.inference.risk import Evidence, RiskModel
 from monai_pacer.io.images import as_source, read_geometry
 from monai_pacer.io.points import Prediction
 from monai_pacer.io.source import ImageSource
@@ -24,10 +26,14 @@ from monai_pacer.networks import Detection, Detector
 from monai_pacer.runs import RunFolder
 from monai_pacer.transforms.load import geometry_of
 
+logger = logging.getLogger(__name__)
+
 _IN_MEMORY = ImageSource("image in memory", ())
 
 
-class PreparedImage(NamedTuple):
+# Not a named tuple, which MONAI's Compose would turn into a plain one.
+@dataclasses.dataclass(frozen=True, eq=False)
+class PreparedImage:
     """An image as the detector sees it, with what is needed to map its points back."""
 
     source: ImageSource
@@ -42,19 +48,33 @@ class Predictor:
         >>> predictor = Predictor.load("run")
         >>> prediction = predictor("scan.dcm")
         >>> dict(zip(prediction.names, prediction.points))
+        >>> prediction.columns["review"]
 
     Args:
         detector: trained, and in evaluation mode.
+        risk: gives each prediction the columns ``risk`` and ``review``.
+        calibration: gives it the column ``radius``, in the unit of its ERE.
     """
 
-    def __init__(self, detector: Detector) -> None:
+    def __init__(
+        self, detector: Detector, risk: RiskModel | None = None, calibration: Calibration | None = None
+    ) -> None:
         self.detector = detector
+        self.risk = risk
+        self.calibration = calibration
         self.plan = detector.plan
 
     @classmethod
     def load(cls, run: str | os.PathLike[str], device: str | torch.device | None = None) -> Predictor:
         """Load a run's folder. Its weights are read as plain tensors, and its configs are not run."""
-        return cls(RunFolder(Path(run)).load_detector(choose_device(device)))
+        folder = RunFolder(Path(run))
+        detector = folder.load_detector(choose_device(device))
+        risk = RiskModel.load(folder.risk) if folder.risk.exists() else None
+        if risk is None:
+            logger.warning("%s is missing, so nothing is marked for review. Copy the whole run again.", folder.risk)
+        elif len(risk.usual_ere) != len(detector.plan.landmarks):
+            raise InputError(f"{folder.risk} belongs to another run. Copy the whole run again, or train again.")
+        return cls(detector, risk, Calibration.load(folder.calibration) if folder.calibration.exists() else None)
 
     def __call__(
         self,
@@ -96,8 +116,11 @@ class Predictor:
 
     def describe(self, image: PreparedImage, detection: Detection) -> Prediction:
         """Return a detection in the view as a prediction in the original image."""
-        points = image.frame.to_original(detection.points)
-        return Prediction(image.source, image.frame.geometry, self.plan.landmarks, points, detection.ere.numpy())
+        points, ere = image.frame.to_original(detection.points), detection.ere.numpy()
+        columns = {} if self.risk is None else review_columns(self.risk(Evidence.of(detection, image.frame)))
+        if self.calibration is not None:
+            columns["radius"] = self.calibration.radii(ere)
+        return Prediction(image.source, image.frame.geometry, self.plan.landmarks, points, ere, columns)
 
     def _frame(self, source: ImageSource, geometry: ImageGeometry, options: SpacingOptions) -> ViewFrame:
         if geometry.spatial_dims != self.plan.spatial_dims:
@@ -112,6 +135,11 @@ class Predictor:
                 stacklevel=2,
             )
         return ViewFrame(geometry, self.plan.view_size)
+
+
+def review_columns(risk: np.ndarray) -> dict[str, np.ndarray]:
+    """Return a prediction's columns for its ``(K,)`` risks."""
+    return {"risk": risk, "review": risk > 1}
 
 
 def _from_memory(image: torch.Tensor | np.ndarray, options: SpacingOptions) -> tuple[np.ndarray, ImageGeometry]:

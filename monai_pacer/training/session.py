@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
 import logging
-import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,25 +15,23 @@ from monai.engines import SupervisedTrainer
 
 from monai_pacer import distributed
 from monai_pacer.bundle.arguments import as_path, required_path
-from monai_pacer.bundle.writing import write_bundle
 from monai_pacer.curriculum import Gate, ImageScore
 from monai_pacer.data.cache import FeatureCache, checksum
 from monai_pacer.data.checks import DatasetReport, check_dataset
 from monai_pacer.data.views import ViewFrame
-from monai_pacer.errors import InputError
 from monai_pacer.geometry import PIXELS
 from monai_pacer.handlers import CurriculumGateHandler
 from monai_pacer.inference.encoding import CachedEncoding
-from monai_pacer.io.points import Labels, Prediction
-from monai_pacer.io.results import write_predictions
+from monai_pacer.io.points import Labels
 from monai_pacer.io.spacing import SpacingOptions
 from monai_pacer.losses import OneHotHeatmapLoss
 from monai_pacer.networks import Detection, TwoLevelDetector, build_detector
 from monai_pacer.plan import Plan, as_flag
 from monai_pacer.planning import make_plan
 from monai_pacer.progress import progress
-from monai_pacer.runs import RunFolder, write_json
+from monai_pacer.runs import RunFolder
 from monai_pacer.training.claim import RunClaim, describe_inputs
+from monai_pacer.training.finishing import finish_run
 from monai_pacer.training.samples import TwoLevelLoss, TwoLevelSample, ViewSample
 from monai_pacer.training.start import load_start
 from monai_pacer.training.store import StoredImages, fit_projection
@@ -155,6 +151,7 @@ class TrainingSession:
         paths = [required_path(name, value) for name, value in self._paths.items()]
         has_projection = load_start(self.detector, self.init, self.encoder_dir)
         self.network.load_state_dict(self.detector.trainable.state_dict())
+        untrained = None if self.init else copy.deepcopy(self.detector.trainable.state_dict())
         start = checksum(self.detector.state_dict())
         inputs = describe_inputs(self.report, self.labels, self.plan, start, distributed.world_size())
         distributed.on_first_rank(lambda: self._claim.acquire(inputs, [*paths, *filter(None, [self.init])]))
@@ -163,8 +160,7 @@ class TrainingSession:
             self._store_images(has_projection)
             self.fit_shape_prior()
             trainer.run()
-            predictions = distributed.map_sharded(self._predict, range(len(self.pool)))
-            distributed.on_first_rank(lambda: self._finish(gate, predictions))
+            finish_run(self, gate.records, untrained)
         finally:
             self._claim.release()
         return self.unreadable
@@ -182,25 +178,6 @@ class TrainingSession:
             self.unreadable[image_id] = reason
             distributed.on_first_rank(functools.partial(logger.warning, "Skipping %s. %s", image_id, reason))
         distributed.on_first_rank(self.cache.prune)
-
-    def _predict(self, indices: Sequence[int]) -> list[Prediction]:
-        predictions = []
-        for index in progress(indices, "Predicting the pool"):
-            item = self.pool[index]
-            detection, frame = self.detect(item), self.frame(item["id"])
-            points, source = frame.to_original(detection.points), self.report.sources[item["id"]]
-            predictions.append(Prediction(source, frame.geometry, self.plan.landmarks, points, detection.ere.numpy()))
-        return predictions
-
-    def _finish(self, gate: CurriculumGateHandler, predictions: list[Prediction]) -> None:
-        if not all(weight.isfinite().all() for weight in self.detector.trainable.parameters()):
-            raise InputError("Training diverged. Lower the plan's learning_rate, and train again with --overwrite.")
-        records = [dataclasses.asdict(record) | {"unit": self.plan.unit} for record in gate.records]
-        write_json(self.folder.stages, records)
-        write_predictions(predictions, self.folder.predictions)
-        write_bundle(self.folder, self.detector)
-        shutil.rmtree(self.folder.scratch)
-        logger.info("Wrote %s. The points of the pool are in %s.", self.folder.root, self.folder.predictions)
 
 
 def _check(images: Path | None, landmarks: Path | None, options: SpacingOptions) -> tuple[DatasetReport, Labels]:

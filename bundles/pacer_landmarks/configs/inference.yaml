@@ -11,6 +11,8 @@ output_dir: null # gets predictions.csv, or one file per image in another format
 output_path: null # names the CSV file instead
 format: csv # or slicer, labelme, sr
 overwrite: false # whether the CSV file may replace one that holds labels
+measure: null # a YAML file of distances and angles, for predictions.measurements.csv
+report: false # whether to write predictions.report.html
 
 spacing: null # for files that state none: a number, X,Y or a CSV
 override_spacing: false
@@ -30,6 +32,8 @@ job:
   format: "@format"
   options: "@options"
   overwrite: "@overwrite"
+  measure: "@measure"
+  report: "@report"
 dataset: $@job.dataset
 dataloader:
   _target_: DataLoader

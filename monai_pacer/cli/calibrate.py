@@ -1,0 +1,26 @@
+"""Give a run's predictions radii that hold the true points, from labelled images that it has never seen."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from monai_pacer.cli.parser import add_device, add_images, add_landmarks, spacing_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="the folder that train wrote")
+    add_images(parser)
+    add_landmarks(parser)
+    parser.add_argument(
+        "--coverage", type=float, default=0.9, metavar="SHARE", help="of landmarks inside their radius (default 0.9)"
+    )
+    add_device(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from monai_pacer.review.calibration import calibrate_run
+
+    options = spacing_options(arguments)
+    calibrate_run(arguments.run, arguments.images, arguments.landmarks, arguments.coverage, options, arguments.device)
+    return 0
