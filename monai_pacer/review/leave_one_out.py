@@ -172,7 +172,7 @@ def summarise_errors(
     if slips:
         summary += f" It includes {len(slips)} labelled point(s) that may be slips."
     far = errors > _SLIP_TIMES_USUAL * np.nanmedian(errors)
-    if odd := [ids[n] for n in np.flatnonzero(far.sum(1) > np.maximum(np.isfinite(errors).sum(1) / 2, 1))]:
+    if odd := [ids[n] for n in np.flatnonzero(far.sum(1) > np.maximum(np.isfinite(errors).sum(1) / 2, 1)).tolist()]:
         summary += f" Most points are far off in {', '.join(odd)}: the image is unusual, or its labels are mixed up."
     return ErrorEstimate(mre, unit, low, high, folds, per_image, _means(errors.T, names), slips, summary)
 
