@@ -69,7 +69,7 @@ class OnnxLandmarks:
         if high <= low:
             low, high = pixels.min(), pixels.max()
         along_x, along_y = map(_triangle_filter, self.plan["view_size"], pixels.shape, origin, step)
-        view = along_x @ (pixels - low) @ along_y.T / ((high - low) or 1)
+        view = along_x @ (pixels - low) @ along_y.T / ((high - low) or np.inf)
         return view.clip(0, 1).astype(np.float16).astype(np.float32)
 
     def _run(self, level: str, **inputs: np.ndarray) -> np.ndarray:

@@ -43,7 +43,17 @@ def archive(tiny_run, phantoms, tmp_path_factory):
     for place in (".", "models", "docs", "configs"):
         shutil.copy(phantoms.images / "phantom_004.dcm", run / place)
     (run / "configs" / "inference.yaml").write_text(f"dataset_dir: {phantoms.images}\n")
-    (run / "models" / "extra.json").write_text('{"radius": 1.5}')
+    calibrate = [
+        "calibrate",
+        run,
+        "--images",
+        phantoms.unseen,
+        "--landmarks",
+        phantoms.unseen_labels,
+        "--coverage",
+        0.5,
+    ]
+    assert main(list(map(str, calibrate))) == 0
     (run / "models" / ".partial-0123.json").write_text("{")
     assert main(["export", str(run), "--format", "bundle", "--out", str(root / "skull.zip")]) == 0
     return root / "skull.zip"
@@ -62,13 +72,20 @@ def files_under(root):
 def test_the_zip_holds_the_model_and_the_installed_template_and_nothing_else(unzipped, tiny_run):
     found, template = files_under(unzipped), files_under(TEMPLATE)
     models = {f"models/{name}": content for name, content in files_under(tiny_run / "models").items()}
-    assert set(found) == {*template, *models, "configs/plan.json", "docs/model_card.md", "models/extra.json"}
+    assert set(found) == {*template, *models, "configs/plan.json", "docs/model_card.md", "models/calibration.json"}
     del template["configs/metadata.json"]
     assert [name for name, content in (template | models).items() if found[name] != content] == []
 
 
 def test_no_byte_names_a_case_or_a_local_path(archive, phantoms, tiny_run):
-    private = ["phantom_0", "SYNTHETIC", str(archive.parents[1]), str(Path(__file__).parents[2]), sys.prefix]
+    private = [
+        "phantom_0",
+        "unseen_0",
+        "SYNTHETIC",
+        str(archive.parents[1]),
+        str(Path(__file__).parents[2]),
+        sys.prefix,
+    ]
     assert b"phantom_0" in (tiny_run / "eval" / "stages.json").read_bytes()
     assert phantoms.images.is_relative_to(archive.parents[1])
     with zipfile.ZipFile(archive) as opened:
@@ -76,15 +93,18 @@ def test_no_byte_names_a_case_or_a_local_path(archive, phantoms, tiny_run):
     assert [(name, text) for name, content in contents.items() for text in private if text.encode() in content] == []
 
 
-def test_unzipped_it_predicts_as_the_run_does(unzipped, tiny_run, phantoms, tmp_path):
+def test_unzipped_it_predicts_as_the_run_does(unzipped, archive, phantoms, tmp_path):
     from monai.bundle import ConfigWorkflow
 
     config = str(unzipped / "configs" / "inference.yaml")
     workflow = ConfigWorkflow(config, logging_file=False, dataset_dir=phantoms.unseen, output_dir=tmp_path)
     workflow.initialize()
     workflow.run()
-    assert main(["predict", str(tiny_run), "--images", str(phantoms.unseen), "--out", str(tmp_path / "run.csv")]) == 0
-    assert (tmp_path / "predictions.csv").read_text() == (tmp_path / "run.csv").read_text()
+    run = archive.parent / "run"
+    assert main(["predict", str(run), "--images", str(phantoms.unseen), "--out", str(tmp_path / "run.csv")]) == 0
+    predictions = (tmp_path / "predictions.csv").read_text()
+    assert predictions == (tmp_path / "run.csv").read_text()
+    assert {"review", "radius"} <= set(predictions.splitlines()[0].split(","))
 
 
 def test_monai_verifies_the_network(unzipped):
