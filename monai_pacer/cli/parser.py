@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -20,9 +20,10 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
 
-    def parse_known_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:
+    def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
+        words = list(sys.argv[1:] if args is None else args)
         # Before parsing, or a mistyped --images would be reported as a missing one.
-        for word in sys.argv[1:] if args is None else args:
+        for word in words:
             if word == "--" or (self._subparsers is not None and not word.startswith("-")):
                 break
             option = word.partition("=")[0]
@@ -30,7 +31,7 @@ class Parser(argparse.ArgumentParser):
                 raise InputError(
                     f"{self.prog} has no option {option}. {did_you_mean(option, self._option_string_actions)}"
                 )
-        return super().parse_known_args(args, namespace)
+        return super().parse_known_args(words, namespace)
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         if action.choices is not None and value not in action.choices:
