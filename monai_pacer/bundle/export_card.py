@@ -46,7 +46,7 @@ In the order of the heatmaps:
 
 ## Accuracy and limits
 
-This card states no accuracy, because training measures none. ERE is the spread of a heatmap, not a measured error.
+This card states no accuracy, because training has no test set. ERE is the spread of a heatmap, not a measured error.
 Run `monai-pacer evaluate` on labelled images of your own that the model has not seen.
 
 The model knows only the anatomy, view and equipment that it was trained on. It places every landmark in every image,
