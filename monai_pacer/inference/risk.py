@@ -98,7 +98,7 @@ class RiskModel:
         excess = image_cues(evidence.points, evidence.ere, distances) - self.image_centres
         alarm = np.maximum(np.max(alarms, axis=0), np.max(excess / (self.image_limits - self.image_centres)))
         # Below its limit an alarm fades quickly, which leaves the ranking of ordinary landmarks to their doubt.
-        return np.maximum(doubt, alarm * np.minimum(alarm, 1) ** 2).clip(max=MAX_RISK)
+        return np.maximum(doubt, alarm * np.minimum(alarm, 1) ** 4).clip(max=MAX_RISK)
 
     def save(self, path: Path) -> None:
         arrays = {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.name != "shape"}

@@ -13,7 +13,7 @@ MAX_REFERENCE_IMAGES = 256
 """Of the pool, and of the labelled images. A sample keeps memory flat, and more would hardly move a limit."""
 
 # The share of the usual pool's landmarks that each of the ``landmark_cues`` marks. They overlap.
-_MARKED_SHARES = (0.06, 0.012, 0.012)
+_MARKED_SHARES = (0.06, 0.02, 0.02)
 # Without a pool, a limit is this factor over the median. It is wide, as the run has learnt the labelled images by
 # heart, and it counts as much as so many pool images.
 _FALLBACK_FACTOR, _FALLBACK_IMAGES = 3.0, 2
