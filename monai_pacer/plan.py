@@ -16,7 +16,16 @@ ENCODER_STRIDE = 28
 """View pixels per encoder token: the encoder sees the view at half size, in patches of 14."""
 
 _FROM_THE_DATA = ("landmarks", "unit")
-_MAY_BE_ZERO = ("augmented_copies", "head_dropout", "mode_smoothing", "average_decay", "stages", "seed")
+_MAY_BE_ZERO = (
+    "turn_degrees",
+    "zoom",
+    "augmented_copies",
+    "head_dropout",
+    "mode_smoothing",
+    "average_decay",
+    "stages",
+    "seed",
+)
 _BELOW_ONE = ("head_dropout", "average_decay", "labelled_share")
 
 
@@ -34,6 +43,8 @@ class Plan:
         head_width: the channels of the coarse level's context path.
         head_dropout: the share of feature channels dropped in training.
         augmented_copies: the moved copies of each labelled image that are encoded besides the image itself.
+        turn_degrees: how far such copies, and the U-Net's samples, are turned either way.
+        zoom: they grow or shrink by a factor of up to ``1 + zoom``.
         patch_size: the side of the fine level's window, in patch pixels.
         patch_step: the size of a patch pixel, in view pixels.
         patches_per_image: the landmarks of each image in a batch that the fine level trains on.
@@ -61,7 +72,9 @@ class Plan:
     head_width: int = 48
     head_dropout: float = 0.3
     augmented_copies: int = 10
-    patch_size: int = 64
+    turn_degrees: float = 12.0
+    zoom: float = 0.15
+    patch_size: int = 48
     patch_step: float = 1.7
     patches_per_image: int = 5
     shape_prior: bool = True

@@ -37,7 +37,7 @@ PRESETS = {
     "default": Preset(832, 50, 2, {}),
     "thorough": Preset(832, 100, 6, {"warmup_epochs": 12, "epochs_per_stage": 8}),
 }
-_WINDOW_PER_RADIUS = 0.6
+_WINDOW_PER_RADIUS = 0.47
 _PATCH_STEP_RANGE = (1.2, 2.4)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ def make_view(pixels: np.ndarray, frame: ViewFrame) -> torch.Tensor:
     if high <= low:
         low, high = float(pixels.min()), float(pixels.max())
     view = scale_and_shift(torch.from_numpy(pixels)[None], index_map, frame.size, low)
-    return ((view - low) / ((high - low) or 1.0)).clamp_(0, 1).half()
+    return ((view - low) / ((high - low) or math.inf)).clamp_(0, 1).half()
 
 
 def read_view(source: ImageSource, options: SpacingOptions, frame: ViewFrame) -> torch.Tensor:

@@ -13,6 +13,7 @@ from monai_pacer.plan import Plan
 
 COARSE_CELLS_PER_TOKEN = 3
 PATCH_PIXELS_PER_CELL = 2
+_KEPT_COMPONENTS = 16
 _FINE_BLOCKS = (1, 1)
 _FINE_WIDTH = 64
 
@@ -55,7 +56,9 @@ class CoarseHead(nn.Module):
         nn.init.zeros_(self.out.weight)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        features = self.dropout(features).contiguous(memory_format=torch.channels_last)
+        if self.training:
+            features = _drop_minor_components(self.dropout(features))
+        features = features.contiguous(memory_format=torch.channels_last)
         hidden = F.gelu(self.squeeze(features))
         for layer in self.context:
             hidden = hidden + F.gelu(layer(hidden))
@@ -70,7 +73,9 @@ class PatchRefiner(nn.Module):
         self.backbone = ResNetBackbone(_FINE_BLOCKS)
         self.lateral = nn.ModuleList(nn.Conv2d(width, _FINE_WIDTH, 1) for width in WIDTHS[: len(_FINE_BLOCKS)])
         self.mix = nn.Sequential(
-            nn.Conv2d(_FINE_WIDTH, _FINE_WIDTH, 3, padding=1, bias=False), nn.BatchNorm2d(_FINE_WIDTH), nn.ReLU()
+            nn.Conv2d(_FINE_WIDTH, _FINE_WIDTH, 3, padding=1, bias=False),
+            nn.BatchNorm2d(_FINE_WIDTH),
+            nn.ReLU(inplace=True),
         )
         self.landmark_bias = nn.Embedding.from_pretrained(torch.zeros(num_landmarks, _FINE_WIDTH), freeze=False)
         self.landmark_readout = nn.Embedding.from_pretrained(torch.zeros(num_landmarks, _FINE_WIDTH), freeze=False)
@@ -98,5 +103,23 @@ class Levels(nn.Module):
         return self.coarse(batch["features"]), fine
 
 
+def _drop_minor_components(features: torch.Tensor) -> torch.Tensor:
+    """Cut each sample's principal components off at a random rank, log-uniform, and sometimes not at all.
+
+    The head must then get as far as it can on the major components, which carry over from a few labels to other
+    images, and can use the minor ones only to refine that.
+    """
+    count, channels = features.shape[:2]
+    draws = torch.rand(count, 1, 1, 1, device=features.device)
+    ranks = _KEPT_COMPONENTS * (1.5 * channels / _KEPT_COMPONENTS) ** draws
+    return features * (torch.arange(channels, device=features.device)[:, None, None] < ranks)
+
+
 def _upsample(logits: torch.Tensor, factor: int) -> torch.Tensor:
-    return F.interpolate(logits.float().contiguous(), scale_factor=factor, mode="bicubic")
+    """Bicubic interpolation as two matrix products, which on a CPU is many times quicker, above all backwards."""
+    along_x, along_y = (
+        F.interpolate(torch.eye(size, device=logits.device)[None, None], (size * factor, size), mode="bicubic")[0, 0]
+        for size in logits.shape[2:]
+    )
+    with torch.autocast(logits.device.type, enabled=False):
+        return along_x @ (logits.float().contiguous() @ along_y.T)

@@ -28,7 +28,7 @@ class ResNetUNet(nn.Module):
         self.decoder = UNetDecoder(
             spatial_dims=2,
             encoder_channels=(1, WIDTHS[0], *WIDTHS),
-            decoder_channels=_DECODER_WIDTHS,
+            decoder_channels=(*_DECODER_WIDTHS, 1),
             act=("relu", {"inplace": True}),
             norm="batch",
             dropout=0.0,
@@ -39,6 +39,7 @@ class ResNetUNet(nn.Module):
             align_corners=None,
             is_pad=False,
         )
+        del self.decoder.blocks[-1]  # The heatmaps stay at half size.
         self.out = nn.Conv2d(_DECODER_WIDTHS[-1], num_landmarks, 1)
 
     def encode(self, images: torch.Tensor) -> list[torch.Tensor]:

@@ -29,12 +29,13 @@ _LOG_GAMMA = 0.4
 class ViewSample(Randomizable, Transform):
     """A whole view, moved and with another contrast."""
 
-    def __init__(self) -> None:
-        self.move = RandAffineWithPoints(rotate_range=0.21, scale_range=0.16, shift_range=0.05, fill=0.0)
+    def __init__(self, plan: Plan) -> None:
+        turn = math.radians(plan.turn_degrees)
+        self.move = RandAffineWithPoints(rotate_range=turn, scale_range=plan.zoom, shift_range=0.05, fill=0.0)
 
     def draw(self, view: torch.Tensor) -> tuple[torch.Tensor, np.ndarray]:
         """Return the changed view, and the 4x4 map from the old one's indices to its."""
-        self.move.set_random_state(state=self.R).randomize()
+        self.move.set_random_state(state=self.R).randomize(None)
         index_map = self.move.index_map(view)
         moved = self.move.resample(view, index_map, view.shape[1:])
         return moved.clamp(min=0) ** math.exp(self.R.uniform(-_LOG_GAMMA, _LOG_GAMMA)), np.linalg.inv(index_map)

@@ -21,6 +21,7 @@ from monai_pacer.data.checks import DatasetReport, check_dataset
 from monai_pacer.data.views import ViewFrame
 from monai_pacer.geometry import PIXELS
 from monai_pacer.handlers import CurriculumGateHandler
+from monai_pacer.handlers.checkpoint import read_checkpoint
 from monai_pacer.inference.encoding import CachedEncoding
 from monai_pacer.io.points import Labels
 from monai_pacer.io.spacing import SpacingOptions
@@ -107,7 +108,7 @@ class TrainingSession:
             self.folder.scratch / "pool", [id_ for id_ in self.report.sources if id_ not in in_view]
         )
         two_level = isinstance(self.detector, TwoLevelDetector)
-        self.augment = TwoLevelSample(self.plan) if two_level else ViewSample()
+        self.augment = TwoLevelSample(self.plan) if two_level else ViewSample(self.plan)
         self.loss = TwoLevelLoss() if two_level else OneHotHeatmapLoss(self.plan.view_size)
 
     def frame(self, image_id: str) -> ViewFrame:
@@ -171,7 +172,10 @@ class TrainingSession:
 
     def _store_images(self, has_projection: bool) -> None:
         encoding = CachedEncoding(self.detector, self.report, self.options, self.cache)
-        if isinstance(self.detector, TwoLevelDetector) and not has_projection:
+        if isinstance(self.detector, TwoLevelDetector) and self.folder.checkpoint.is_file():
+            # Fitted again on other hardware, a principal axis may flip, and the head would no longer fit the features.
+            self.detector.projection.load_state_dict(read_checkpoint(self.folder.checkpoint)["parts"]["projection"])
+        elif isinstance(self.detector, TwoLevelDetector) and not has_projection:
             fit_projection(self.detector, encoding, self.labelled.ids, self.pool.ids)
         self.labelled.store(encoding, self.plan.augmented_copies)
         for image_id, reason in self.pool.store(encoding).items():

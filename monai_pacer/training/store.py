@@ -72,7 +72,7 @@ class StoredImages:
         tensors, detector = {"view": view}, encoding.detector
         if isinstance(detector, TwoLevelDetector):
             # Seeded by the image alone, so that another seed or more labels find the copies in the cache.
-            augment = ViewSample().set_random_state(int(encoding.report.digests[image_id][:7], 16))
+            augment = ViewSample(detector.plan).set_random_state(int(encoding.report.digests[image_id][:7], 16))
             features, point_maps = [], []
             for number in range(copies + 1):
                 copy, point_map = augment.draw(view) if number else (view, np.eye(4))  # type: ignore[attr-defined]

@@ -13,6 +13,7 @@ import torch
 
 from monai_pacer.cli import main
 from monai_pacer.networks import TwoLevelDetector
+from monai_pacer.networks.levels import FeatureProjection
 from monai_pacer.runs import RunFolder
 from monai_pacer.training.samples import TwoLevelLoss
 from tests.training.processes import CONTEXT, exit_code, started, train_words
@@ -171,3 +172,17 @@ def test_a_second_process_is_refused(phantoms, tmp_path, capsys):
             assert main([*words, *more]) == 2
             assert capsys.readouterr().err.startswith("Error: Another process is training")
         assert RunFolder(tmp_path / "run").read_plan().seed == 0
+
+
+def test_resuming_keeps_the_principal_axes_that_other_hardware_might_flip(phantoms, tiny_run, tmp_path, monkeypatch):
+    def flipped_fit(projection, features):
+        fit(projection, features)
+        projection.load_state_dict({name: -value for name, value in projection.state_dict().items()})
+
+    words, fit = train_words(phantoms, tmp_path / "run"), FeatureProjection.fit
+    with monkeypatch.context() as patch:
+        MOMENTS["middle of a stage"](patch, fill_disk)
+        assert main(words) == 2
+    monkeypatch.setattr(FeatureProjection, "fit", flipped_fit)
+    assert main(words) == 0
+    assert_same_run(tmp_path / "run", tiny_run)

@@ -17,7 +17,7 @@ report: false # whether to write predictions.report.html
 spacing: null # for files that state none: a number, X,Y or a CSV
 override_spacing: false
 units: auto # or px, to ignore all spacing
-device: auto
+device: $devices.choose_device()
 
 torch_device: $devices.choose_device(@device)
 options: $bundle.spacing_options(@spacing, @override_spacing, @units)

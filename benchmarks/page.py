@@ -1,0 +1,28 @@
+"""Writing measured tables into the benchmark page."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs" / "benchmarks.md"
+
+
+def add_folders(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data", help="see docs/benchmarks.md")
+    parser.add_argument("--work", type=Path, default=ROOT / "benchmarks" / "work", help="for runs and results")
+
+
+def table(header: list[str], lines: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *lines))
+
+
+def write_section(name: str, text: str) -> None:
+    """Print ``text``, and put it between the page's comments ``<!-- name -->`` and ``<!-- end -->``."""
+    print(text, end="\n\n")
+    before, opening, rest = PAGE.read_text("utf-8").partition(f"<!-- {name} -->")
+    _, closing, after = rest.partition("<!-- end -->")
+    if not closing:
+        raise ValueError(f"{PAGE} has no section {name!r}.")
+    PAGE.write_text(f"{before}{opening}\n{text}\n{closing}{after}", "utf-8")

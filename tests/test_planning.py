@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from monai_pacer import InputError
+from monai_pacer.geometry import ImageGeometry
+from monai_pacer.io.points import Labels
+from monai_pacer.planning import make_plan
+
+SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]], dtype=float)
+
+
+def plan_for(shape=(2000, 1000), spacing=(0.1, 0.4), pool=20, size=30, **options):
+    geometry = ImageGeometry(shape, np.diag([*spacing, 1, 1]), "mm", "test", np.eye(4))
+    points = {"labelled": size * SQUARE / spacing + np.array(shape) / 2}
+    geometries = dict.fromkeys([*points, *map(str, range(pool))], geometry)
+    return make_plan(geometries, Labels(tuple("abcd"), points), **options)
+
+
+def test_the_view_has_the_shape_of_the_anatomy_and_not_of_the_array():
+    # 200 x 400 mm, on about 832 tokens of 28 pixels: 20 x 41.
+    assert plan_for().view_size == (560, 1148)
+
+
+def test_scaling_the_spacing_changes_nothing():
+    assert plan_for(spacing=(0.1, 0.4), size=50) == plan_for(spacing=(0.3, 1.2), size=150)
+
+
+def test_the_window_follows_the_spread_of_the_landmarks():
+    assert plan_for(size=52).patch_step == pytest.approx(plan_for(size=40).patch_step * 1.3, abs=0.02)
+
+
+def test_small_images_are_not_zoomed_far_beyond_their_pixels():
+    assert plan_for(shape=(128, 128), spacing=(1, 1), size=5).patch_step == 2.4
+
+
+def test_a_stage_is_long_enough_to_see_the_whole_pool_twice():
+    plan = plan_for(pool=1500)
+    assert plan.epochs_per_stage * plan.steps_per_epoch * plan.batch_size * (1 - plan.labelled_share) >= 3000
+
+
+def test_an_override_wins_over_what_is_derived():
+    plan = plan_for(pool=1500, overrides={"epochs_per_stage": 1, "shape_prior": "false"})
+    assert (plan.epochs_per_stage, plan.shape_prior) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"batch_sise": 2}, "'batch_size'"),
+        ({"batch_size": 2.5}, "whole number"),
+        ({"learning_rate": float("nan")}, "above 0"),
+        ({"labelled_share": 1}, "below 1"),
+        ({"view_size": [100, 100]}, "multiples of 28"),
+        ({"view_size": 448}, "list"),
+        ({"encoder_blocks": [13]}, "up to 12"),
+        ({"detector": "unett"}, "'unet'"),
+        ({"landmarks": ["x"]}, "no setting"),
+    ],
+)
+def test_a_bad_override_is_refused_with_the_remedy(overrides, message):
+    with pytest.raises(InputError, match=message):
+        plan_for(overrides=overrides)
