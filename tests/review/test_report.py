@@ -77,7 +77,7 @@ def test_the_summary_counts_images_sources_and_marks(tmp_path):
         "Review 2 of 4 images: 3 of 8 landmarks are marked.",
         "4 predicted, from 5 labelled; 1 failed.",
         "3 images in millimetres, from PixelSpacing. 1 image in pixels",
-        "Estimated error About 2 mm.",
+        "Accuracy About 2 mm.",
         "2.00 mm and 7.00 px",
         "b (2), a (1).",
         "A slip.",
