@@ -70,7 +70,7 @@ class Plan:
     encoder_blocks: tuple[int, ...] = (4, 6, 8)
     feature_channels: int = 256
     head_width: int = 48
-    head_dropout: float = 0.3
+    head_dropout: float = 0.4
     augmented_copies: int = 10
     turn_degrees: float = 12.0
     zoom: float = 0.15

@@ -13,7 +13,8 @@ from monai_pacer.plan import Plan
 
 COARSE_CELLS_PER_TOKEN = 3
 PATCH_PIXELS_PER_CELL = 2
-_KEPT_COMPONENTS = 16
+# Given every component, the context path learns a few labelled images by heart. The major ones carry over.
+_CONTEXT_COMPONENTS = 48
 _FINE_BLOCKS = (1, 1)
 _FINE_WIDTH = 64
 
@@ -49,17 +50,15 @@ class CoarseHead(nn.Module):
         super().__init__()
         self.dropout = nn.Dropout2d(dropout)
         self.linear = nn.Conv2d(channels, num_landmarks, 3, padding=1)
-        self.squeeze = nn.Conv2d(channels, width, 1)
+        self.squeeze = nn.Conv2d(min(channels, _CONTEXT_COMPONENTS), width, 1)
         self.context = nn.ModuleList(nn.Conv2d(width, width, 3, padding=gap, dilation=gap) for gap in (1, 2, 4, 8))
         self.out = nn.Conv2d(width, num_landmarks, 1)
         nn.init.zeros_(self.linear.weight)
         nn.init.zeros_(self.out.weight)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        if self.training:
-            features = _drop_minor_components(self.dropout(features))
-        features = features.contiguous(memory_format=torch.channels_last)
-        hidden = F.gelu(self.squeeze(features))
+        features = self.dropout(features).contiguous(memory_format=torch.channels_last)
+        hidden = F.gelu(self.squeeze(features[:, :_CONTEXT_COMPONENTS]))
         for layer in self.context:
             hidden = hidden + F.gelu(layer(hidden))
         return _upsample(self.linear(features) + self.out(hidden), COARSE_CELLS_PER_TOKEN)
@@ -101,18 +100,6 @@ class Levels(nn.Module):
     def forward(self, batch: Mapping[str, torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         fine = self.fine(batch["patches"].flatten(0, 1), batch["patch_landmarks"].flatten())
         return self.coarse(batch["features"]), fine
-
-
-def _drop_minor_components(features: torch.Tensor) -> torch.Tensor:
-    """Cut each sample's principal components off at a random rank, log-uniform, and sometimes not at all.
-
-    The head must then get as far as it can on the major components, which carry over from a few labels to other
-    images, and can use the minor ones only to refine that.
-    """
-    count, channels = features.shape[:2]
-    draws = torch.rand(count, 1, 1, 1, device=features.device)
-    ranks = _KEPT_COMPONENTS * (1.5 * channels / _KEPT_COMPONENTS) ** draws
-    return features * (torch.arange(channels, device=features.device)[:, None, None] < ranks)
 
 
 def _upsample(logits: torch.Tensor, factor: int) -> torch.Tensor:
