@@ -28,8 +28,10 @@ from monai_pacer.io.spacing import SpacingOptions
 from monai_pacer.io.tables import read_table
 from monai_pacer.plan import as_flag
 from monai_pacer.progress import progress
+from monai_pacer.review.leave_one_out import ErrorEstimate
 from monai_pacer.review.measurements import read_measurements, write_measurements
 from monai_pacer.review.report import write_report
+from monai_pacer.runs import RunFolder, read_versioned
 
 logger = logging.getLogger(__name__)
 
@@ -70,6 +72,7 @@ class PredictionJob:
         measure: a YAML file of distances and angles. Their values go to ``NAME.measurements.csv`` beside ``NAME.csv``,
             or to ``measurements.csv`` in a folder of results.
         report: whether to write ``NAME.report.html``, or ``report.html``, likewise.
+        run: the predictor's folder, whose error estimate the report quotes.
 
     Attributes:
         dataset: this process's share of the images, prepared.
@@ -86,12 +89,14 @@ class PredictionJob:
         overwrite: bool = False,
         measure: str | Path | None = None,
         report: bool = False,
+        run: str | Path | None = None,
     ) -> None:
         if format not in FORMATS:
             raise InputError(f"Unknown format {format!r}. {did_you_mean(str(format), FORMATS)}")
         self.predictor, self.format, self.options = predictor, format, options
         self.overwrite = as_flag("overwrite", overwrite)
         self.report = as_flag("report", report)
+        self.estimate = _error_in_words(predictor, as_path("bundle_root", run)) if self.report else None
         path = as_path("measure", measure)
         self.definitions = () if path is None else read_measurements(path, predictor.plan.landmarks)
         self.dataset_dir = as_path("dataset_dir", dataset_dir)
@@ -176,15 +181,24 @@ class PredictionJob:
         if self.definitions:
             write_measurements(predictions, self.definitions, self._beside(output, _MEASUREMENTS))
         if self.report:
-            path, calibration = self._beside(output, _REPORT), self.predictor.calibration
-            notes = [] if calibration is None else [calibration.summary]
-            write_report(path, predictions, self.options, title="Prediction report", notes=notes, failures=failures)
+            path, title = self._beside(output, _REPORT), "Prediction report"
+            write_report(path, predictions, self.options, title=title, estimate=self.estimate, failures=failures)
         for name, wanted in self._companions().items():
             path = self._beside(output, name)
             if wanted:
                 logger.info("Wrote %s.", path)
             elif path.is_file() and _is_companion(path):
                 logger.warning("%s is from an earlier prediction, and was not updated.", path)
+
+
+def _error_in_words(predictor: Predictor, run: Path | None) -> str | None:
+    """Return what the run knows of its error. An exported bundle has no estimate, as that names cases."""
+    sentences = []
+    if run is not None and (path := RunFolder(run).estimate).is_file():
+        sentences.append(ErrorEstimate.from_json(read_versioned(path)).summary)
+    if predictor.calibration is not None:
+        sentences.append(predictor.calibration.summary)
+    return " ".join(sentences) or None
 
 
 def _is_companion(path: Path) -> bool:

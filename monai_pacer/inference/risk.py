@@ -23,7 +23,7 @@ from monai_pacer.runs import save_tensors
 from monai_pacer.shapes import ShapeModel
 
 FORMAT_VERSION = 1
-"""Of the stored model. Raise it when a cue changes, since the stored limits are then of another quantity."""
+"""Of the stored model. A changed cue needs a new version, and the old cue kept for the limits stored with it."""
 
 MAX_RISK = 1000.0
 
@@ -108,10 +108,10 @@ class RiskModel:
 
     @classmethod
     def load(cls, path: Path) -> RiskModel:
-        """Read plain tensors, refusing a damaged file or another version's."""
+        """Read plain tensors, refusing a damaged file or a newer format."""
         try:
             stored = torch.load(path, "cpu", weights_only=True)
-            if (version := stored.pop("format_version")) == FORMAT_VERSION:
+            if (version := stored.pop("format_version")) <= FORMAT_VERSION:
                 shape = stored.pop("shape")
                 arrays = {name: value.numpy() for name, value in stored.items()}
                 return cls(shape=shape and ShapeModel(*(part.numpy() for part in shape)), **arrays)
@@ -120,8 +120,8 @@ class RiskModel:
         except Exception:
             raise InputError(f"{path} is damaged. Copy the whole run again, or train again.") from None
         raise InputError(
-            f"{path} has format version {version}, and this monai-pacer reads {FORMAT_VERSION}. Use the version of "
-            "monai-pacer that wrote it, or train again."
+            f"{path} has format version {version}, and this monai-pacer reads up to {FORMAT_VERSION}. "
+            "Upgrade monai-pacer."
         )
 
 

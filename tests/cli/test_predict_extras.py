@@ -1,4 +1,6 @@
 import csv
+import html
+import json
 
 import numpy as np
 import pytest
@@ -40,6 +42,12 @@ def test_measurements_and_report_are_written_beside_the_points(predict, definiti
 
     assert predict(*options) == 0
     assert "new.report.html is from an earlier prediction" in caplog.text
+
+
+def test_the_report_quotes_the_runs_error_estimate(predict, tiny_run, tmp_path):
+    assert predict("--out", tmp_path / "new.csv", "--report") == 0
+    summary = json.loads((tiny_run / "eval" / "estimate.json").read_text())["summary"]
+    assert summary in html.unescape((tmp_path / "new.report.html").read_text())
 
 
 def test_a_folder_of_results_holds_them_too(predict, definitions, tmp_path):

@@ -34,6 +34,7 @@ job:
   overwrite: "@overwrite"
   measure: "@measure"
   report: "@report"
+  run: "@bundle_root"
 dataset: $@job.dataset
 dataloader:
   _target_: DataLoader
