@@ -48,9 +48,8 @@ def run_demo(folder: Path, device: str = "auto", **training: Any) -> str:
     training |= {"landmarks": folder / "labels.csv", "output_dir": run, "overwrite": True, "device": device}
     run_config("train", dataset_dir=folder / "train", **training)
     run_config("inference", bundle_root=run, dataset_dir=folder / "test", output_path=predictions, device=device)
-    result = run_config(
-        "evaluate", dataset_dir=folder / "test", landmarks=folder / "test_labels.csv", predictions=predictions
-    )
+    truth = {"dataset_dir": folder / "test", "landmarks": folder / "test_labels.csv"}
+    result = run_config("evaluate", **truth, predictions=predictions, show_table=False)
     _draw(folder, unseen, result["mre"])
     return (
         f"{format_evaluation(result)}\n\nThese {UNSEEN} unseen images are synthetic, and easier than real ones. "

@@ -1,0 +1,25 @@
+import csv
+import re
+
+from PIL import Image
+
+from monai_pacer.cli import main
+
+
+def test_the_demo_learns_the_phantoms_from_five_labels(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path / "demo"), "--preset", "quick"]) == 0
+    printed = capsys.readouterr().out
+    assert "synthetic" in printed
+    # The phantoms' pixels are about 0.7 mm.
+    assert float(re.search(r"Mean radial error ([\d.]+) mm over 20 images", printed)[1]) < 0.7
+    rows = list(csv.DictReader((tmp_path / "demo" / "predictions.csv").read_text().splitlines()))
+    assert len(rows) == 20 * 8
+    assert {(row["unit"], row["confirmed"]) for row in rows} == {("mm", "false")}
+    assert Image.open(tmp_path / "demo" / "demo.png").size == (1500, 480)
+
+
+def test_the_demo_leaves_a_users_folder_alone(tmp_path, capsys):
+    (tmp_path / "labels.csv").write_text("mine")
+    assert main(["demo", "--out", str(tmp_path)]) == 2
+    assert "--out" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -1,0 +1,37 @@
+"""A run of each released format must go on giving the results that it gave then. Never regenerate these files."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from monai.bundle import ConfigWorkflow
+
+from monai_pacer.networks.dinov2 import DinoV2Encoder
+from monai_pacer.networks.pretrained import DINOV2, pretrained_weights
+
+STORED = Path(__file__).parent / "data" / "run_format_1"
+
+
+def test_a_run_of_format_1_predicts_through_its_own_config_as_it_did(tmp_path):
+    run = shutil.copytree(STORED / "run", tmp_path / "run")
+    # The frozen encoder is too large to keep here, so its tensors are put back under their stored names.
+    encoder = DinoV2Encoder((84, 98), (2,))
+    encoder.load_pretrained(pretrained_weights(DINOV2))
+    published = encoder.state_dict(prefix="encoder.")
+    weights = {name: published[name] for name in json.loads((STORED / "encoder_tensors.json").read_text())}
+    torch.save(weights | torch.load(STORED / "fitted_weights.pt", weights_only=True), run / "models" / "model.pt")
+
+    config = str(run / "configs" / "inference.yaml")
+    workflow = ConfigWorkflow(config, logging_file=False, dataset_dir=STORED / "images", output_dir=tmp_path)
+    workflow.initialize()
+    workflow.run()
+
+    then, now = (list(csv.DictReader((at / "predictions.csv").read_text().splitlines())) for at in (STORED, tmp_path))
+    assert len(then) == 8
+    for old, new in zip(then, now, strict=True):
+        assert (new["landmark"], new["unit"]) == (old["landmark"], old["unit"])
+        for column in ("x", "y", "ere", "risk", "radius"):
+            assert float(new[column]) == pytest.approx(float(old[column]), abs=0.05)
