@@ -118,15 +118,17 @@ def _geometry_for(
 
 
 def _why_nothing_matches(predicted: Labels, truth: Labels) -> str:
-    for kind, found, wanted in (
-        ("images", predicted.points, truth.points),
-        ("landmarks", predicted.names, truth.names),
-    ):
-        if found and wanted and not set(found) & set(wanted):
-            return (
-                f"The predictions name the {kind} {_some(found)}, and the labels {_some(wanted)}. Make the names "
-                f"agree, starting with {next(iter(wanted))!r}. {did_you_mean(next(iter(wanted)), found)}"
-            )
+    if predicted.points and truth.points and not set(predicted.points) & set(truth.points):
+        return (
+            f"The predictions are for {_some(predicted.points)}, and the labels for {_some(truth.points)}. Predict the "
+            "labelled images. A run's eval/predictions.csv holds only its pool, and never the images it had labels for."
+        )
+    found, wanted = predicted.names, truth.names
+    if found and wanted and not set(found) & set(wanted):
+        return (
+            f"The predictions name the landmarks {_some(found)}, and the labels {_some(wanted)}. Make the names "
+            f"agree, starting with {wanted[0]!r}. {did_you_mean(wanted[0], found)}"
+        )
     return "Check that both files hold points for the same images."
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,7 @@ DETECTORS = ("dinov2", "unet")
 ENCODER_STRIDE = 28
 """View pixels per encoder token: the encoder sees the view at half size, in patches of 14."""
 
-_FROM_THE_DATA = ("landmarks", "unit")
+_FROM_THE_DATA = ("landmarks", "unit", "spacing_overridden")
 _MAY_BE_ZERO = (
     "turn_degrees",
     "zoom",
@@ -26,6 +25,7 @@ _MAY_BE_ZERO = (
     "stages",
     "seed",
 )
+_LARGEST = 2**32
 _BELOW_ONE = ("head_dropout", "average_decay", "labelled_share")
 
 
@@ -61,6 +61,7 @@ class Plan:
         cap: the last stage's level, in percent.
         gate: the admission rule.
         seed: of everything random.
+        spacing_overridden: whether training replaced the spacing that the files state.
     """
 
     landmarks: tuple[str, ...]
@@ -90,6 +91,7 @@ class Plan:
     cap: float = 100.0
     gate: str = "ere"
     seed: int = 0
+    spacing_overridden: bool = False
 
     def __post_init__(self) -> None:
         Gate(self.gate, self.stages, self.cap, self.seed)
@@ -141,11 +143,11 @@ def _checked(name: str, kind: str, value: Any) -> Any:
         return tuple(_checked(name, "str" if "str" in kind else "int", entry) for entry in value)
     if kind == "str":
         return str(value)
-    upper = 1 if name in _BELOW_ONE else math.inf
+    upper = 1 if name in _BELOW_ONE else _LARGEST
     is_number = isinstance(value, int if kind == "int" else int | float) and not isinstance(value, bool)
     if not (is_number and (0 < value < upper or (value == 0 and name in _MAY_BE_ZERO))):
         raise InputError(
             f"The plan's {name} is {value!r}. Give a {'whole ' * (kind == 'int')}number "
-            f"{'of 0 or more' if name in _MAY_BE_ZERO else 'above 0'}{' and below 1' * (upper == 1)}."
+            f"{'of 0 or more' if name in _MAY_BE_ZERO else 'above 0'} and below {upper}."
         )
     return value if kind == "int" else float(value)

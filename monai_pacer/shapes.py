@@ -20,6 +20,7 @@ _BENDING = (0.08, 0.04, 0.02, 0.005)
 _SCATTER = (0.04, 0.025, 0.015, 0.008)
 _BENDING_REACH = 0.7
 _MAX_FOLDS = 10
+_FULL_SHARE = 0.75
 _OUTLIER_MAHALANOBIS_SQUARED = 9.0
 
 
@@ -88,6 +89,11 @@ def fit_shape_model(labelled: np.ndarray, pool: np.ndarray | None = None) -> Sha
     labelled = labelled[np.isfinite(labelled).all(2).sum(1) >= MIN_LANDMARKS].astype(np.float64)
     if not np.isfinite(labelled).all(2).any(0).all():
         return None
+    # A few points can be aligned almost exactly, so sparsely labelled images would make the model far too sure.
+    present = np.isfinite(labelled).all(2)
+    full = present.sum(1) >= _FULL_SHARE * present.sum(1).max()
+    if present[full].any(0).all():
+        labelled = labelled[full]
     shapes = labelled if pool is None else np.concatenate([labelled, pool])
     reference = np.nanmean(labelled, axis=0)
     for _ in range(2):

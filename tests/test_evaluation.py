@@ -50,7 +50,7 @@ def test_labels_without_a_prediction_are_reported():
     [
         (PREDICTED, {**GEOMETRIES, "two": geometry(1, 1, "px")}, r"millimetres \(one\).*pixels \(two\)"),
         (PREDICTED, {"one": geometry(1, 1)}, "two is not among the images"),
-        (labels("A", other=[[0, 0]]), GEOMETRIES, "name the images other"),
+        (labels("A", other=[[0, 0]]), GEOMETRIES, "are for other, and the labels for one, two"),
         (labels("a", one=[[0, 0]]), GEOMETRIES, "name the landmarks a"),
         (labels("A", one=[[0, 0, 0]]), GEOMETRIES, "one is 2D"),
     ],

@@ -49,6 +49,7 @@ def test_an_override_wins_over_what_is_derived():
         ({"batch_sise": 2}, "'batch_size'"),
         ({"batch_size": 2.5}, "whole number"),
         ({"learning_rate": float("nan")}, "above 0"),
+        ({"seed": 2**64}, "below 4294967296"),
         ({"labelled_share": 1}, "below 1"),
         ({"view_size": [100, 100]}, "multiples of 28"),
         ({"view_size": 448}, "list"),

@@ -55,3 +55,10 @@ def test_labels_without_a_shape_give_no_model():
     assert fit_shape_model(houses(5, 1)[:, :2]) is None
     assert fit_shape_model(np.ones((3, 4, 2))) is None
     assert fit_shape_model(houses(1, 1)) is not None
+
+
+def test_sparsely_labelled_images_do_not_narrow_the_model():
+    full, sparse = houses(5, 2.0), houses(30, 2.0, seed=1)
+    sparse[:, 3:] = np.nan
+    together = fit_shape_model(np.concatenate([full, sparse]))
+    np.testing.assert_allclose(together.covariance, fit_shape_model(full).covariance)

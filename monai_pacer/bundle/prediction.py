@@ -23,9 +23,9 @@ from monai_pacer.inference.predictor import Predictor, PreparedImage
 from monai_pacer.io.discovery import discover_images
 from monai_pacer.io.points import Prediction
 from monai_pacer.io.results import FORMATS, write_predictions
+from monai_pacer.io.results.csv_file import holds_only_guesses
 from monai_pacer.io.source import ImageSource
 from monai_pacer.io.spacing import SpacingOptions
-from monai_pacer.io.tables import read_table
 from monai_pacer.plan import as_flag
 from monai_pacer.progress import progress
 from monai_pacer.review.leave_one_out import ErrorEstimate
@@ -120,7 +120,7 @@ class PredictionJob:
             raise InputError(f"{output} is a folder. Name the CSV file to write, such as {output / 'predictions.csv'}.")
         if self.format != "csv" and output.is_file():
             raise InputError(f"{output} is a file, but {self.format} results are one file per image. Name a folder.")
-        if output.is_file() and not self.overwrite and not _holds_only_guesses(output):
+        if output.is_file() and not self.overwrite and not holds_only_guesses(output):
             raise InputError(f"{output} holds labels or other work. Name another file, or give --overwrite.")
         for name, wanted in self._companions().items():
             path = self._beside(output, name)
@@ -207,12 +207,3 @@ def _is_companion(path: Path) -> bool:
     if path.suffix == ".html":
         return not content or b"monai-pacer" in content
     return content.splitlines()[:1] in ([], [b"image,measurement,value,unit,review"])
-
-
-def _holds_only_guesses(path: Path) -> bool:
-    try:
-        table = read_table(path, lambda header: "confirmed" in header)
-    except InputError:
-        return path.stat().st_size == 0
-    column = table.header.index("confirmed")
-    return all(table.text(row, column).lower() == "false" for row in table.rows)

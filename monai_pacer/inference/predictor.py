@@ -131,7 +131,13 @@ class Predictor:
         if self.plan.unit == MILLIMETRES and geometry.unit == PIXELS and options.units != PIXELS:
             warnings.warn(
                 "The run was trained in millimetres, but some images state no spacing, so their ERE is in pixels. "
-                "Give --spacing for millimetres.",
+                "Their pixels are taken to be square. Give --spacing for millimetres.",
+                stacklevel=2,
+            )
+        if self.plan.spacing_overridden and not options.override and not geometry.spacing_source.startswith("--"):
+            warnings.warn(
+                "The run was trained with --override-spacing, but these images keep the spacing that they state. If "
+                "that is wrong here too, give --spacing with --override-spacing.",
                 stacklevel=2,
             )
         return ViewFrame(geometry, self.plan.view_size)

@@ -1,6 +1,6 @@
 """How doubtful each predicted landmark is, as a run stores it. ``review.risk`` fits it.
 
-Every length here is in view pixels, so risk does not depend on an image's spacing, or on whether it has one.
+Every length here is in view pixels, so risk does not depend on the size of an image's pixels, known or not.
 """
 
 from __future__ import annotations

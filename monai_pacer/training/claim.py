@@ -16,6 +16,7 @@ from monai_pacer.data.checks import DatasetReport
 from monai_pacer.errors import InputError
 from monai_pacer.io.atomic import PARTIAL_PREFIX
 from monai_pacer.io.points import Labels
+from monai_pacer.io.results.csv_file import holds_only_guesses
 from monai_pacer.plan import Plan
 from monai_pacer.runs import RunFolder, read_versioned, write_versioned
 
@@ -120,6 +121,8 @@ class RunClaim:
         for source in sources:
             if source.resolve() in (path.resolve() for path in run.results):
                 raise InputError(f"{source} would be replaced by the new run. Copy it out of {run.root} first.")
+        if run.predictions.is_file() and not holds_only_guesses(run.predictions):
+            raise InputError(f"{run.predictions} holds your edits. Move it out of {run.root} first.")
         for path in (*run.results, run.checkpoint):
             path.unlink(missing_ok=True)
         shutil.rmtree(run.scratch, ignore_errors=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -97,6 +98,7 @@ class TrainingSession:
         self.plan = Plan(self.labels.names, PIXELS, (224, 224))
         if self.labels.points:
             self.plan = make_plan(self.report.geometries, self.labels, preset, settings)
+            self.plan = dataclasses.replace(self.plan, spacing_overridden=options.override)
             Gate(self.plan.gate).check_unit(self.plan.unit)
 
         torch.manual_seed(self.plan.seed)

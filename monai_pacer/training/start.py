@@ -8,6 +8,7 @@ from pathlib import Path
 from monai_pacer.errors import InputError
 from monai_pacer.networks import Detector, TwoLevelDetector, UNetDetector
 from monai_pacer.networks.pretrained import read_weights
+from monai_pacer.plan import Plan
 from monai_pacer.runs import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -19,13 +20,15 @@ def load_start(detector: Detector, init: Path | None, encoder_dir: Path | None) 
     Args:
         detector: untrained.
         init: a run, its ``model.pt``, or for the U-Net a ResNet-18 with torchvision's names. Tensors of another shape,
-            such as the last layer for other landmarks, start afresh.
+            and a run's layers for other landmarks or other encoder blocks, start afresh.
         encoder_dir: a folder with the published encoders, instead of Hugging Face.
     """
     if init is None:
         detector.load_pretrained(encoder_dir)
         return False
-    weights = read_weights(RunFolder(init).weights if init.is_dir() else init)
+    path = RunFolder(init).weights if init.is_dir() else init
+    stale = _stale_prefixes(path, detector.plan)
+    weights = {name: value for name, value in read_weights(path).items() if not name.startswith(stale)}
     own = detector.state_dict()
     fitting = {name: value for name, value in weights.items() if name in own and own[name].shape == value.shape}
     if not any(".backbone." in name for name in fitting) or (
@@ -48,3 +51,16 @@ def load_start(detector: Detector, init: Path | None, encoder_dir: Path | None) 
     if len(fitting) < len(own):
         logger.warning("%s fits %d of the detector's %d tensors. The rest start afresh.", init, len(fitting), len(own))
     return "projection.weight" in fitting
+
+
+def _stale_prefixes(weights: Path, plan: Plan) -> tuple[str, ...]:
+    """Return the layers of a run's weights that may have the right shape, but stand for something else."""
+    run = RunFolder(weights.absolute().parent.parent)
+    if not run.plan.is_file():
+        return ()
+    earlier, stale = run.read_plan(), list[str]()
+    if earlier.landmarks != plan.landmarks:
+        stale += ["trainable.coarse.linear.", "trainable.coarse.out.", "trainable.fine.landmark_", "trainable.out."]
+    if earlier.encoder_blocks != plan.encoder_blocks:
+        stale += ["projection.", "trainable.coarse."]
+    return tuple(stale)

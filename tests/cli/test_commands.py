@@ -299,3 +299,33 @@ def test_a_terminal_shows_bars_that_leave_no_trace_in_messages(train, monkeypatc
     screen = [shown(line) for line in terminal.getvalue().split("\n")]
     assert f"Stage 1: level 100%, admitted 7 of 7, threshold {stages()[0]['threshold']:.2f} mm" in screen
     assert not any("%|" in line for line in screen)
+
+
+@pytest.mark.parametrize("edit", [("false\n", "true\n"), ("confirmed", "confirmed,notes")])
+def test_edited_predictions_are_never_replaced_unasked(cli, train, tiny_run, phantoms, edit):
+    table = shutil.copytree(tiny_run, Path("run")) / "eval" / "predictions.csv"
+    table.write_text(edited := table.read_text().replace(*edit, 1))
+    assert "your edits" in train("--overwrite", status=2)
+    assert "--overwrite" in cli("predict", "run", "--images", phantoms.unseen, "--out", table, status=2).err
+    assert table.read_text() == edited
+    assert RunFolder("run").finished
+
+
+def test_landmarks_without_a_confirmed_row_are_named(cli, tiny_run, phantoms):
+    Path("labels.csv").write_text((tiny_run / "eval" / "predictions.csv").read_text().replace("false\n", "true\n", 2))
+    printed = cli("check", "--images", phantoms.images, "--landmarks", "labels.csv").out
+    assert "6 landmark(s) have no confirmed row, and are left out: incisor_tip, menton," in printed
+
+
+def test_predicting_without_the_override_that_training_had_warns(cli, train, phantoms):
+    override = ("--spacing", "0.3", "--override-spacing")
+    train(*override, "--stages", "0")
+    predict = ("predict", "run", "--images", phantoms.unseen, "--out", "new.csv")
+    assert "trained with --override-spacing" in cli(*predict).err
+    assert "trained with --override-spacing" not in cli(*predict, *override).err
+
+
+def test_evaluating_the_pool_against_the_training_labels_says_why_nothing_matches(cli, tiny_run, phantoms):
+    pool = tiny_run / "eval" / "predictions.csv"
+    printed = cli("evaluate", pool, "--images", phantoms.images, "--landmarks", phantoms.labels, status=2)
+    assert "holds only its pool" in printed.err

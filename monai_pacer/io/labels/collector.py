@@ -54,6 +54,7 @@ class Collector:
         problems: the distinct messages so far, in order.
         notes: what the user should be told although it is no fault.
         counts: notes that hold ``{}`` for a count, with their counts.
+        ignored_names: the landmarks of the rows that were passed over as unconfirmed.
     """
 
     def __init__(
@@ -64,6 +65,7 @@ class Collector:
         self.problems: dict[str, None] = {}
         self.notes: list[str] = []
         self.counts: Counter[str] = Counter()
+        self.ignored_names: set[str] = set()
         self._unreadable = unreadable
         self._index = ImageIndex([*images, *unreadable])
         self._resolved: dict[str, str | None] = {}
@@ -151,6 +153,11 @@ class Collector:
         self._check_spelling(names)
         if empty := len(self._points) - len(labelled):
             self.counts["Images that are named but have no point, and so count as unlabelled: {}."] = empty
+        if names and (lost := sorted(self.ignored_names - set(names), key=_natural_order)):
+            self.notes.append(
+                f"{len(lost)} landmark(s) have no confirmed row, and are left out: {', '.join(lost[:40])}. "
+                "Confirm each on at least one image to keep it."
+            )
         arrays = {}
         for image, points in labelled.items():
             missing = np.full(self.images[image].spatial_dims, np.nan)

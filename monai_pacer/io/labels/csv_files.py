@@ -35,6 +35,7 @@ def read_csv(path: Path, collector: Collector) -> None:
             confirmed = _is_confirmed(table, row)
             if not confirmed and not collector.include_unconfirmed:
                 collector.counts[_UNCONFIRMED] += 1
+                collector.ignored_names.update([table.text(row, name_column)] if name_column else axes)
                 continue
             image = collector.image_named(table.text(row, image_column), table.where(row))
             if image is None:

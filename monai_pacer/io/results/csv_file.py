@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from monai_pacer.errors import InputError
 from monai_pacer.io.labels.spaces import index_to_lps
 from monai_pacer.io.points import Prediction
-from monai_pacer.io.tables import write_table
+from monai_pacer.io.tables import read_table, write_table
 
 WORLD_COLUMNS = ("world_x_lps", "world_y_lps", "world_z_lps")
+_OWN_COLUMNS = {"image", "landmark", *"xyz", "ere", "unit", "risk", "review", "radius", "confirmed", *WORLD_COLUMNS}
 
 
 def write_csv(predictions: Sequence[Prediction], path: Path) -> None:
@@ -24,6 +26,16 @@ def write_csv(predictions: Sequence[Prediction], path: Path) -> None:
         raise ValueError(f"Prediction.columns repeats a standard column: {list(extras)}.")
     rows = (row for prediction in predictions for row in _rows(prediction))
     write_table(path, header, ([row.get(column) for column in header] for row in rows))
+
+
+def holds_only_guesses(path: Path) -> bool:
+    """Return whether a file is empty, or predictions with no row confirmed, no column added and our delimiter."""
+    try:
+        table = read_table(path, lambda header: "confirmed" in header)
+        unconfirmed = all(table.text(row, "confirmed").lower() == "false" for row in table.rows)
+    except InputError:
+        return path.stat().st_size == 0
+    return unconfirmed and table.delimiter == "," and set(table.header) <= _OWN_COLUMNS
 
 
 def _rows(prediction: Prediction) -> Iterator[dict[str, object]]:

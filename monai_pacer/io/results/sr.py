@@ -41,7 +41,7 @@ def import_highdicom() -> ModuleType:
     try:
         import highdicom
     except ImportError:
-        raise InputError("Structured reports need highdicom. Run: pip install 'monai-pacer[sr]'") from None
+        raise InputError("Structured reports need the extra [sr]. Run: pip install highdicom") from None
     return highdicom
 
 
