@@ -41,7 +41,9 @@ def import_highdicom() -> ModuleType:
     try:
         import highdicom
     except ImportError:
-        raise InputError("Structured reports need the extra [sr]. Run: pip install highdicom") from None
+        raise InputError(
+            'Structured reports need highdicom. In monai-pacer\'s folder, run pip install ".[sr]".'
+        ) from None
     return highdicom
 
 

@@ -280,5 +280,5 @@ def test_refusals(tmp_path, format, message):
 
 def test_reports_name_their_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "highdicom", None)
-    with pytest.raises(InputError, match=r"monai-pacer\[sr\]"):
+    with pytest.raises(InputError, match=r'pip install "\.\[sr\]"'):
         write_predictions([predict("dx_rle.dcm")], tmp_path, "sr")
