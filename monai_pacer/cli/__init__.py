@@ -8,8 +8,10 @@ from __future__ import annotations
 import contextlib
 import errno
 import importlib
+import io
 import logging
 import pkgutil
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -32,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(command=module.run)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot encode must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = parser.parse_args(argv)
         with _messages_on_stderr():

@@ -78,6 +78,7 @@ class RiskModel:
         image_centres: ``(4,)`` medians of the ``image_cues``.
         image_limits: ``(4,)``, beyond which an image is unlike the training set.
         landmark_limits: ``(3,)``, of the ``landmark_cues``.
+        difficulty: ``(K,)`` logarithms by which each landmark's doubt is raised, for how much its labels disagree.
     """
 
     feature_mean: np.ndarray
@@ -87,6 +88,7 @@ class RiskModel:
     image_centres: np.ndarray
     image_limits: np.ndarray
     landmark_limits: np.ndarray
+    difficulty: np.ndarray | float = 0.0
 
     def __call__(self, evidence: Evidence) -> np.ndarray:
         """Return the ``(K,)`` risks, from 0 to ``MAX_RISK``. Above 1, a landmark needs review."""
@@ -94,6 +96,7 @@ class RiskModel:
             return np.full(len(evidence.ere), MAX_RISK)
         distances = look_distances(directions(evidence.looks, self.feature_mean), self.usual_looks, len(evidence.ere))
         cues = landmark_cues(evidence, distances, self.usual_ere, self.shape)
+        cues[0] += self.difficulty
         doubt, *alarms = np.exp(cues - self.landmark_limits[:, None])
         excess = image_cues(evidence.points, evidence.ere, distances) - self.image_centres
         alarm = np.maximum(np.max(alarms, axis=0), np.max(excess / (self.image_limits - self.image_centres)))

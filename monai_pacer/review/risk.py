@@ -13,13 +13,15 @@ MAX_REFERENCE_IMAGES = 256
 """Of the pool, and of the labelled images. A sample keeps memory flat, and more would hardly move a limit."""
 
 # The share of the usual pool's landmarks that each of the ``landmark_cues`` marks. They overlap.
-_MARKED_SHARES = (0.06, 0.02, 0.02)
+_MARKED_SHARES = (0.05, 0.02, 0.02)
 # Without a pool, a limit is this factor over the median. It is wide, as the run has learnt the labelled images by
 # heart, and it counts as much as so many pool images.
 _FALLBACK_FACTOR, _FALLBACK_IMAGES = 3.0, 2
 # A pool of near copies must not make every small difference a reason for review.
 _SMALLEST_LIMIT_FACTOR = 1.25
 _SHAPE_FOLDS = 4
+# The bound keeps one slipped label from drawing every mark to its landmark.
+_HELD_OUT_POWER, _HELD_OUT_BOUND = 0.5, 3.0
 
 _IMAGE_DEVIATIONS = 4.0
 _TRIMMED_DEVIATIONS = 3.0
@@ -34,13 +36,20 @@ def reference_sample(count: int) -> list[int]:
     return np.linspace(0, count, min(count, MAX_REFERENCE_IMAGES), endpoint=False).astype(int).tolist()
 
 
-def fit_risk_model(labelled: Sequence[Evidence], pool: Sequence[Evidence], labels: np.ndarray) -> RiskModel:
+def fit_risk_model(
+    labelled: Sequence[Evidence],
+    pool: Sequence[Evidence],
+    labels: np.ndarray,
+    held_out_errors: np.ndarray | None = None,
+) -> RiskModel:
     """Learn what is usual, leaving out the pool's images that are unlike the rest.
 
     Args:
         labelled: the trained detector's evidence on at least one labelled image. These always count as usual.
         pool: likewise on the pool, which may be empty, or partly spoiled.
         labels: ``(N, K, D)`` labelled view indices, NaN where missing.
+        held_out_errors: ``(K,)``, each landmark's leave-one-out error, NaN where unknown. Labels that disagree with
+            each other leave a bias, which the heatmaps do not show once self-training has sharpened them.
     """
     images = [*labelled, *(one for one in pool if one.is_finite)]
     points, ere, looks = (np.stack(part) for part in zip(*images, strict=True))
@@ -66,11 +75,20 @@ def fit_risk_model(labelled: Sequence[Evidence], pool: Sequence[Evidence], label
         shape = fit_shape_model(labels, points[in_pool & (folds != fold)])
         for index in np.flatnonzero(usual & (folds == fold)):
             by_landmark[index] = landmark_cues(images[index], distances[index], usual_ere, shape)
+    difficulty = _difficulty(np.full(count, np.nan) if held_out_errors is None else held_out_errors)
+    by_landmark[:, 0] += difficulty
     landmark_limits = _landmark_limits(by_landmark[usual], in_pool[usual])
     shape = fit_shape_model(labels, points[in_pool])
     # One image shows nothing of how looks vary. With no usual look, every image is equally far from it.
     usual_looks = total / usual.sum() * (usual.sum() > 1)
-    return RiskModel(feature_mean, usual_looks, usual_ere, shape, centres, image_limits, landmark_limits)
+    return RiskModel(feature_mean, usual_looks, usual_ere, shape, centres, image_limits, landmark_limits, difficulty)
+
+
+def _difficulty(errors: np.ndarray) -> np.ndarray:
+    """Return the logarithm of a power of each error over their median, and 0 where it is unknown."""
+    known = errors > 0
+    ratios = np.where(known, errors / np.median(errors[known]), 1.0) if known.any() else np.ones(len(errors))
+    return _HELD_OUT_POWER * np.log(ratios.clip(1 / _HELD_OUT_BOUND, _HELD_OUT_BOUND))
 
 
 def _centre_and_spread(cues: np.ndarray, pool_size: int) -> tuple[np.ndarray, np.ndarray]:

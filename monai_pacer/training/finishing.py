@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -34,6 +34,14 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
+class _Estimate(NamedTuple):
+    """The leave-one-out estimate in words, a sentence for each suspected slip, and each landmark's error."""
+
+    summary: str
+    slips: list[str]
+    per_landmark: Mapping[str, float]
+
+
 def finish_run(
     session: TrainingSession, records: Sequence[StageRecord], start: Mapping[str, torch.Tensor] | None
 ) -> None:
@@ -46,12 +54,13 @@ def finish_run(
     """
     if not all(weight.isfinite().all() for weight in session.detector.trainable.parameters()):
         raise InputError("Training diverged. Lower the plan's learning_rate, and train again with --overwrite.")
-    risk, predictions = _assess_pool(session)
+    estimate = distributed.on_first_rank(lambda: _try_estimate(session, start))
+    risk, predictions = _assess_pool(session, estimate.per_landmark)
     stages = [dataclasses.asdict(record) | {"unit": session.plan.unit} for record in records]
-    distributed.on_first_rank(lambda: _write(session, risk, predictions, stages, start))
+    distributed.on_first_rank(lambda: _write(session, risk, predictions, stages, estimate))
 
 
-def _assess_pool(session: TrainingSession) -> tuple[RiskModel, list[Prediction]]:
+def _assess_pool(session: TrainingSession, held_out: Mapping[str, float]) -> tuple[RiskModel, list[Prediction]]:
     """Detect each image once: first the sample that the risk model is fitted to, and then the rest."""
 
     def examine(item: Mapping[str, Any]) -> tuple[Prediction, Evidence]:
@@ -73,7 +82,8 @@ def _assess_pool(session: TrainingSession) -> tuple[RiskModel, list[Prediction]]
     sampled = reference_sample(len(session.pool))
     sample = distributed.map_sharded(lambda indices: list(examine_pool(indices)), sampled)
     labels = np.stack(list(session.labelled.labels.values()))
-    risk = distributed.on_first_rank(lambda: fit_risk_model(labelled, [evidence for _, evidence in sample], labels))
+    errors = np.array([held_out.get(name, np.nan) for name in session.plan.landmarks])
+    risk = distributed.on_first_rank(lambda: fit_risk_model(labelled, [seen for _, seen in sample], labels, errors))
 
     others = sorted(set(range(len(session.pool))) - set(sampled))
     found = [assess(*pair) for pair in sample]
@@ -86,15 +96,12 @@ def _write(
     risk: RiskModel,
     predictions: list[Prediction],
     stages: list[dict[str, Any]],
-    start: Mapping[str, torch.Tensor] | None,
+    estimate: _Estimate,
 ) -> None:
     folder = session.folder
     write_json(folder.stages, stages)
     write_predictions(predictions, folder.predictions)
     risk.save(folder.risk)
-    summary, slips = "There is no error estimate, as making it failed.", list[str]()
-    with _optional("error estimate", folder.estimate):
-        summary, slips = _estimate(session, start)
     with _optional("report", folder.report):
         write_report(
             folder.report,
@@ -102,8 +109,8 @@ def _write(
             session.options,
             title="Training report",
             stages=stages,
-            estimate=summary,
-            notes=slips,
+            estimate=estimate.summary,
+            notes=estimate.slips,
             failures=session.unreadable,
             labelled=len(session.labelled),
         )
@@ -117,18 +124,21 @@ def _write(
         logger.info("Marked %d of its %d points for review.%s", marks.sum(), marks.size, advice)
 
 
-def _estimate(session: TrainingSession, start: Mapping[str, torch.Tensor] | None) -> tuple[str, list[str]]:
-    """Store the leave-one-out estimate, and return it in words, with a sentence for each suspected slip."""
-    frames = {image_id: session.frame(image_id) for image_id in session.labelled.ids}
-    estimate = estimate_error(session.detector, session.labelled, frames, session.augment, start)
-    if estimate is None:
-        return why_no_estimate(session.detector, session.labelled, start) or "", []
-    write_versioned(session.folder.estimate, estimate.to_json())
-    return estimate.summary, [
-        f"Check the label {slip.landmark} in {slip.image}: it is {slip.distance:.1f} {estimate.unit} from where the "
-        "other labels put it."
-        for slip in estimate.slips
-    ]
+def _try_estimate(session: TrainingSession, start: Mapping[str, torch.Tensor] | None) -> _Estimate:
+    """Make and store the leave-one-out estimate."""
+    with _optional("error estimate", session.folder.estimate):
+        frames = {image_id: session.frame(image_id) for image_id in session.labelled.ids}
+        estimate = estimate_error(session.detector, session.labelled, frames, session.augment, start)
+        if estimate is None:
+            return _Estimate(why_no_estimate(session.detector, session.labelled, start) or "", [], {})
+        write_versioned(session.folder.estimate, estimate.to_json())
+        slips = [
+            f"Check the label {slip.landmark} in {slip.image}: it is {slip.distance:.1f} {estimate.unit} from where "
+            "the other labels put it."
+            for slip in estimate.slips
+        ]
+        return _Estimate(estimate.summary, slips, estimate.per_landmark)
+    return _Estimate("There is no error estimate, as making it failed.", [], {})
 
 
 @contextmanager

@@ -329,3 +329,11 @@ def test_evaluating_the_pool_against_the_training_labels_says_why_nothing_matche
     pool = tiny_run / "eval" / "predictions.csv"
     printed = cli("evaluate", pool, "--images", phantoms.images, "--landmarks", phantoms.labels, status=2)
     assert "holds only its pool" in printed.err
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_escaped(phantoms, tmp_path, monkeypatch):
+    (tmp_path / "labels.csv").write_text(phantoms.labels.read_text().replace("sella", "sellä"), "utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert main(["check", "--images", str(phantoms.images), "--landmarks", "labels.csv"]) == 0
+    assert rb"sell\xe4" in terminal.buffer.getvalue()

@@ -125,3 +125,13 @@ def test_a_damaged_or_newer_file_is_refused(model, tmp_path):
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match=r"risk\.pt is damaged"):
         RiskModel.load(path)
+
+
+def test_a_landmark_whose_labels_disagree_is_marked_more_without_more_marks_in_all(model, tmp_path):
+    labelled, errors = draw(5, 0), np.array([1, 1, 1, 2.25, 1, np.nan, 1, 1])
+    fit_risk_model(labelled, draw(100, 1), np.stack([one.points for one in labelled]), errors).save(tmp_path / "r.pt")
+    informed = RiskModel.load(tmp_path / "r.pt")
+    np.testing.assert_allclose(np.exp(informed.difficulty), [1, 1, 1, 1.5, 1, 1, 1, 1])
+    before, after = (marks(one, draw(100, 2)) for one in (model, informed))
+    assert after[:, 3].mean() > 3 * before[:, 3].mean()
+    assert after.mean() < 0.1
