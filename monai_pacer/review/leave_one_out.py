@@ -167,7 +167,7 @@ def summarise_errors(
     summary = (
         f"Estimated error: about {_rounded(mre)} {unit} ({_rounded(low)} to {_rounded(high)}). This is rough: it rests "
         f"on {len(per_image)} labelled images, each predicted by a simpler model that saw neither its labels nor the "
-        "pool, so it tends to be a little high for images like them, and says nothing of others."
+        "pool. It may be too high or too low, and says nothing of images unlike them."
     )
     if slips:
         summary += f" It includes {len(slips)} labelled point(s) that may be slips."
