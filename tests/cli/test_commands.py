@@ -337,3 +337,10 @@ def test_a_name_that_the_terminal_cannot_encode_is_escaped(phantoms, tmp_path, m
     monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
     assert main(["check", "--images", str(phantoms.images), "--landmarks", "labels.csv"]) == 0
     assert rb"sell\xe4" in terminal.buffer.getvalue()
+
+
+def test_the_plain_method_can_be_selected(train):
+    train("--plan", "shape_prior=false", "--plan", "mode_smoothing=0", "--plan", "average_decay=0")
+    plan = RunFolder("run").read_plan()
+    assert (plan.shape_prior, plan.mode_smoothing, plan.average_decay) == (False, 0, 0)
+    assert np.isfinite([float(row["ere"]) for row in rows("run/eval/predictions.csv")]).all()
