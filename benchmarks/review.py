@@ -22,7 +22,6 @@ from monai_pacer.inference.predictor import Predictor, PreparedImage
 from monai_pacer.io.labels import read_labels
 from monai_pacer.io.points import Prediction
 from monai_pacer.io.spacing import SpacingOptions
-from monai_pacer.networks import TwoLevelDetector
 from monai_pacer.review.calibration import fit_calibration
 from monai_pacer.runs import RunFolder, read_versioned
 
@@ -40,13 +39,11 @@ def predict(
     predictor: Predictor, encoding: CachedEncoding, ids: Iterable[str], flipped_axes: tuple[int, ...] = ()
 ) -> list[Prediction]:
     """Predict from cached features, which differ from ``predict``'s by rounding to half precision."""
-    detector, predictions = predictor.detector, []
+    predictions = []
     for image_id in ids:
-        view, frame, features = encoding.view(image_id).flip(flipped_axes), encoding.frame(image_id), None
-        if isinstance(detector, TwoLevelDetector):
-            features = detector.projection(encoding.features(view)[None].float().to(detector.device))[0]
+        view, frame = encoding.view(image_id).flip(flipped_axes), encoding.frame(image_id)
         image = PreparedImage(encoding.report.sources[image_id], frame, view)
-        predictions.append(predictor.describe(image, detector.locate(view, frame.linear, features)))
+        predictions.append(predictor.describe(image, encoding.detect(view, frame)))
     return predictions
 
 

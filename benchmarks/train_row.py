@@ -25,7 +25,6 @@ from monai_pacer.handlers import ResumeHandler
 from monai_pacer.inference.encoding import CachedEncoding
 from monai_pacer.io.images import read_geometry
 from monai_pacer.io.labels import read_labels
-from monai_pacer.networks import TwoLevelDetector
 from monai_pacer.runs import write_json
 from monai_pacer.training import TrainingSession
 
@@ -75,10 +74,8 @@ def predict(session: TrainingSession, images: Path) -> Found:
     encoding = CachedEncoding(detector, check_dataset(images, None, session.options), session.options, session.cache)
     found = {}
     for image_id in encoding.report.sources:
-        view, frame, features = encoding.view(image_id), encoding.frame(image_id), None
-        if isinstance(detector, TwoLevelDetector):
-            features = detector.projection(encoding.features(view)[None].float().to(detector.device))[0]
-        detection = detector.locate(view, frame.linear, features)
+        frame = encoding.frame(image_id)
+        detection = encoding.detect(encoding.view(image_id), frame)
         found[image_id] = frame.to_original(detection.points), detection.ere.numpy()
     return found
 

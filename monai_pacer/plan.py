@@ -10,9 +10,13 @@ from typing import Any
 from monai_pacer.curriculum import Gate
 from monai_pacer.errors import InputError, did_you_mean
 
-DETECTORS = ("dinov2", "unet")
+DETECTORS = ("dinov2", "unet", "unet3d")
 ENCODER_STRIDE = 28
 """View pixels per encoder token: the encoder sees the view at half size, in patches of 14."""
+OVERVIEW_VOXELS_PER_CELL = 2
+"""Along a side of a cell of a volume's coarse heatmap."""
+OVERVIEW_MULTIPLE = 8
+"""The U-Net pads an overview's sides to multiples of this."""
 
 _FROM_THE_DATA = ("landmarks", "unit", "spacing_overridden")
 _MAY_BE_ZERO = (
@@ -24,6 +28,7 @@ _MAY_BE_ZERO = (
     "average_decay",
     "stages",
     "seed",
+    "voxel_size",
 )
 _LARGEST = 2**32
 _BELOW_ONE = ("head_dropout", "average_decay", "labelled_share")
@@ -36,8 +41,9 @@ class Plan:
     Attributes:
         landmarks: the names, in the order of the heatmaps.
         unit: of the training images: ``"mm"`` or ``"px"``.
-        view_size: the ``(X, Y)`` grid of square pixels that every image is fitted into.
-        detector: ``"dinov2"`` or ``"unet"``.
+        view_size: the ``(X, Y)`` grid of square pixels that every image is fitted into. For volumes, the
+            ``(X, Y, Z)`` voxels that training sees at once.
+        detector: ``"dinov2"`` or ``"unet"``, and for volumes ``"unet3d"``.
         encoder_blocks: the DINOv2 blocks whose features are kept.
         feature_channels: the principal components of those features that the coarse level sees.
         head_width: the channels of the coarse level's context path.
@@ -62,6 +68,11 @@ class Plan:
         gate: the admission rule.
         seed: of everything random.
         spacing_overridden: whether training replaced the spacing that the files state.
+        voxel_size: of a volume's view, in ``unit``; 0 for 2D images.
+        overview_stride: by how much a volume's view is shrunk for the coarse level.
+        hounsfield: whether volumes are CT, and seen through one window, rather than between their own percentiles.
+        window_level: the middle of that window, in Hounsfield units.
+        window_width: its width.
     """
 
     landmarks: tuple[str, ...]
@@ -92,6 +103,11 @@ class Plan:
     gate: str = "ere"
     seed: int = 0
     spacing_overridden: bool = False
+    voxel_size: float = 0.0
+    overview_stride: int = 4
+    hounsfield: bool = False
+    window_level: float = 0.0
+    window_width: float = 2000.0
 
     def __post_init__(self) -> None:
         Gate(self.gate, self.stages, self.cap, self.seed)
@@ -99,15 +115,21 @@ class Plan:
             object.__setattr__(self, field.name, _checked(field.name, str(field.type), getattr(self, field.name)))
         if self.detector not in DETECTORS:
             raise InputError(f"Unknown detector {self.detector!r}. {did_you_mean(self.detector, DETECTORS)}")
-        multiple = view_multiple(self.detector)
-        if len(self.view_size) != 2 or any(size % multiple for size in self.view_size):
-            raise InputError(f"The plan's view_size is {list(self.view_size)}. Give two multiples of {multiple}.")
+        volumes = self.detector == "unet3d"
+        multiple = self.overview_stride * OVERVIEW_VOXELS_PER_CELL if volumes else view_multiple(self.detector)
+        if len(self.view_size) != 2 + volumes or any(size % multiple for size in self.view_size):
+            raise InputError(
+                f"The plan's view_size is {list(self.view_size)}. "
+                f"Give {'three' if volumes else 'two'} multiples of {multiple}."
+            )
+        if volumes and not self.voxel_size:
+            raise InputError("The plan's voxel_size is 0. Give a number above 0 for volumes.")
         if max(self.encoder_blocks) > 12 or list(self.encoder_blocks) != sorted(set(self.encoder_blocks)):
             raise InputError(f"The plan's encoder_blocks is {list(self.encoder_blocks)}. Give rising numbers up to 12.")
         if self.feature_channels > 384 * len(self.encoder_blocks):
             raise InputError(f"The plan's feature_channels is {self.feature_channels}. Give at most 384 per block.")
-        if self.patch_size % 16:
-            raise InputError(f"The plan's patch_size is {self.patch_size}. Give a multiple of 16.")
+        if self.patch_size % (multiple := 8 if volumes else 16):
+            raise InputError(f"The plan's patch_size is {self.patch_size}. Give a multiple of {multiple}.")
 
     @property
     def spatial_dims(self) -> int:
@@ -123,7 +145,7 @@ class Plan:
 
 
 def view_multiple(detector: str) -> int:
-    """Return the number that a detector needs the view's sides to be multiples of."""
+    """Return the number that a 2D detector needs the view's sides to be multiples of."""
     return 32 if detector == "unet" else ENCODER_STRIDE
 
 
@@ -145,7 +167,10 @@ def _checked(name: str, kind: str, value: Any) -> Any:
         return str(value)
     upper = 1 if name in _BELOW_ONE else _LARGEST
     is_number = isinstance(value, int if kind == "int" else int | float) and not isinstance(value, bool)
-    if not (is_number and (0 < value < upper or (value == 0 and name in _MAY_BE_ZERO))):
+    if name == "window_level":
+        if not (is_number and abs(value) < upper):
+            raise InputError(f"The plan's {name} is {value!r}. Give a number of Hounsfield units.")
+    elif not (is_number and (0 < value < upper or (value == 0 and name in _MAY_BE_ZERO))):
         raise InputError(
             f"The plan's {name} is {value!r}. Give a {'whole ' * (kind == 'int')}number "
             f"{'of 0 or more' if name in _MAY_BE_ZERO else 'above 0'} and below {upper}."

@@ -17,8 +17,8 @@ from monai_pacer.networks import Detector, build_detector
 from monai_pacer.networks.pretrained import read_weights
 from monai_pacer.plan import Plan
 
-FORMAT_VERSION = 1
-"""Of everything in a run's folder. It is stored in the plan and in the record of the inputs."""
+FORMAT_VERSION = 2
+"""Of everything in a run's folder, stored in its plan and its record of the inputs. Version 1 had no volumes."""
 
 TEMPLATE = Path(str(files("monai_pacer.bundles"))) / "pacer_landmarks"
 """The bundle without weights, from which every run's configs are copied."""

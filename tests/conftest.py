@@ -5,6 +5,7 @@ import pytest
 
 from monai_pacer.bundle import run_config
 from monai_pacer.data.phantoms import write_label_csv, write_phantoms
+from monai_pacer.data.volume_phantoms import write_volume_phantoms
 
 # Enough to exercise every step in a few seconds, and far too little to be accurate.
 TINY_PLAN = {
@@ -18,6 +19,16 @@ TINY_PLAN = {
     "steps_per_epoch": 4,
     "warmup_epochs": 2,
     "epochs_per_stage": 2,
+}
+# Enough to find the phantoms' landmarks to about a voxel.
+SMALL_VOLUME_PLAN = {
+    "voxel_size": 3.5,
+    "overview_stride": 2,
+    "patch_size": 16,
+    "patches_per_image": 4,
+    "steps_per_epoch": 30,
+    "warmup_epochs": 4,
+    "epochs_per_stage": 1,
 }
 
 
@@ -66,3 +77,30 @@ def tiny_run(phantoms, tmp_path_factory):
         "train", dataset_dir=phantoms.images, landmarks=phantoms.labels, output_dir=run, stages=2, plan=TINY_PLAN
     )
     return run
+
+
+@pytest.fixture(scope="session")
+def volumes(tmp_path_factory):
+    """Read-only: ``images`` holds 3 labelled CT phantoms and a pool of 4, ``unseen`` 3 more, and ``run`` their run."""
+    root = tmp_path_factory.mktemp("volumes")
+    truth = write_volume_phantoms(root / "images", 7, seed=0)
+    unseen_truth = write_volume_phantoms(root / "unseen", 3, seed=1, prefix="unseen")
+    write_label_csv(truth, root / "labels.csv", list(truth.points)[:3])
+    write_label_csv(unseen_truth, root / "unseen.csv")
+    found = SimpleNamespace(
+        images=root / "images",
+        labels=root / "labels.csv",
+        unseen=root / "unseen",
+        unseen_labels=root / "unseen.csv",
+        unseen_truth=unseen_truth,
+        run=root / "run",
+    )
+    run_config(
+        "train",
+        dataset_dir=found.images,
+        landmarks=found.labels,
+        output_dir=found.run,
+        stages=2,
+        plan=SMALL_VOLUME_PLAN,
+    )
+    return found

@@ -61,3 +61,48 @@ def test_an_override_wins_over_what_is_derived():
 def test_a_bad_override_is_refused_with_the_remedy(overrides, message):
     with pytest.raises(InputError, match=message):
         plan_for(overrides=overrides)
+
+
+def volume_plan(shape=(512, 512, 100), spacing=(0.5, 0.5, 2.0), **options):
+    affine = np.eye(4)
+    affine[:3, :3] = np.diag(spacing)[[2, 0, 1]]  # The slices are sagittal.
+    geometry = ImageGeometry(shape, affine, "mm", "test", np.eye(4))
+    return make_plan(dict.fromkeys("abc", geometry), Labels(("p",), {"a": np.ones((1, 3))}), **options)
+
+
+def test_a_volume_is_planned_in_ras_and_no_finer_than_its_voxels():
+    plan = volume_plan((128, 96, 40), (1.0, 1.0, 4.0))
+    assert (plan.detector, plan.voxel_size, plan.overview_stride) == ("unet3d", 1.0, 3)
+    assert plan.view_size == (168, 120, 96)  # 160 x 128 x 96 mm, to the nearest 24 voxels.
+
+
+def test_a_large_volume_is_planned_coarser():
+    plan = volume_plan((512, 512, 400), (1.0, 1.0, 1.0))
+    assert plan.voxel_size == pytest.approx((512 * 512 * 400 / (2**17 * 5**3)) ** (1 / 3))
+    assert plan.overview_stride == 5
+
+
+def test_the_grid_of_a_volume_follows_an_overridden_voxel_size():
+    plan = volume_plan(overrides={"voxel_size": 4})
+    assert (plan.overview_stride, plan.view_size) == (1, (48, 64, 64))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"detector": "dinov2"}, "does not take volumes"),
+        ({"view_size": [64, 64]}, "three multiples"),
+        ({"voxel_size": "fine"}, "voxel_size"),
+        ({"voxel_size": 0}, "above 0"),
+        ({"overview_stride": 0}, "above 0"),
+        ({"window_level": float("nan")}, "Hounsfield"),
+    ],
+)
+def test_a_bad_setting_for_volumes_is_refused(overrides, message):
+    with pytest.raises(InputError, match=message):
+        volume_plan(overrides=overrides)
+
+
+def test_the_volume_detector_is_refused_for_planes():
+    with pytest.raises(InputError, match="does not take 2D"):
+        plan_for(overrides={"detector": "unet3d"})

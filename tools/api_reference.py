@@ -28,6 +28,7 @@ PUBLIC: dict[str, Sequence[str] | None] = {
     "monai_pacer.data.checks": ["check_dataset", "DatasetReport"],
     "monai_pacer.data.label_picture": ["draw_labels"],
     "monai_pacer.data.phantoms": None,
+    "monai_pacer.data.volume_phantoms": ["write_volume_phantoms"],
     "monai_pacer.evaluation": ["evaluate_points", "format_evaluation"],
     "monai_pacer.geometry": ["ImageGeometry"],
     "monai_pacer.io.discovery": ["discover_images"],

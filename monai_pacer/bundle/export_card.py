@@ -15,6 +15,7 @@ from monai_pacer.runs import RunFolder, read_versioned
 _DETECTORS = {
     "dinov2": f"Two levels: a head on the frozen `{DINOV2}`, and a patch refiner fine-tuned from `{RESNET18}`",
     "unet": f"A U-Net with the encoder of `{RESNET18}`, fine-tuned end to end",
+    "unet3d": "Two levels, trained from scratch: a U-Net on the shrunken volume, and a refiner on patches",
 }
 
 _CARD = """\
@@ -29,7 +30,7 @@ A detector of {count} landmark(s) in {dims}D images, exported by monai-pacer {ve
 | | |
 |---|---|
 | Detector | {detector} |
-| Input | One grey image of any size, fitted whole into {view} square pixels |
+| Input | {input} |
 | Output | For each landmark, a point in 0-based pixel centres of the image, and its Expected Radial Error (ERE) |
 | Trained in | {unit} |
 | Seed | {seed} |
@@ -71,12 +72,19 @@ def model_card(run: RunFolder, plan: Plan) -> str:
         dims=plan.spatial_dims,
         version=__version__,
         detector=_DETECTORS.get(plan.detector, plan.detector),
-        view=" x ".join(map(str, plan.view_size)),
+        input=_input(plan),
         unit="Millimetres" if plan.unit == MILLIMETRES else "Pixels, as the images' spacing was unknown or ignored",
         seed=plan.seed,
         landmarks="\n".join(f"{number}. {_as_text(name)}" for number, name in enumerate(plan.landmarks, start=1)),
         training=_training(run, plan),
     )
+
+
+def _input(plan: Plan) -> str:
+    if plan.spatial_dims == 2:
+        return f"One grey image of any size, fitted whole into {' x '.join(map(str, plan.view_size))} square pixels"
+    kind = "CT volume in Hounsfield units" if plan.hounsfield else "volume"
+    return f"One {kind} of any size, turned to RAS and resampled to cubic voxels of {plan.voxel_size:.3g} {plan.unit}"
 
 
 def _training(run: RunFolder, plan: Plan) -> str:

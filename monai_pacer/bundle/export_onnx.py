@@ -20,7 +20,7 @@ from monai_pacer.bundle.export_card import model_card
 from monai_pacer.data import views
 from monai_pacer.errors import InputError
 from monai_pacer.io.atomic import atomic_path
-from monai_pacer.networks import Detector, TwoLevelDetector, shape_prior, two_level
+from monai_pacer.networks import Detector, TwoLevelDetector, coarse_to_fine, shape_prior
 from monai_pacer.runs import TEMPLATE, RunFolder, write_json
 
 __all__ = ["export_onnx"]
@@ -85,6 +85,8 @@ def export_onnx(run: str | Path, out: str | Path, *, overwrite: bool = False) ->
             f'ONNX export needs {", ".join(missing)}. In monai-pacer\'s folder, run pip install ".[onnx]".'
         )
     detector = folder.load_detector()
+    if detector.plan.spatial_dims == 3:
+        raise InputError(f"{folder.root} was trained on volumes, and ONNX export is for 2D runs. Give --format bundle.")
     files = {"model_card.md": model_card(folder, detector.plan).encode()}
     files["model_license.txt"] = (TEMPLATE / "LICENSE").read_bytes()
     files["onnx_landmarks.py"] = Path(__file__).with_name("onnx_landmarks.py").read_bytes()
@@ -117,8 +119,8 @@ def describe_pipeline(detector: Detector) -> dict[str, Any]:
     prior = None
     if plan.shape_prior and (model := detector.shape_prior.model) is not None:
         prior = {
-            "rounds": two_level._PRIOR_ROUNDS,
-            "reach": two_level._PRIOR_REACH,
+            "rounds": coarse_to_fine._PRIOR_ROUNDS,
+            "reach": detector.prior_reach * detector.coarse_cell,
             "degrees_of_freedom": shape_prior._DEGREES_OF_FREEDOM,
             "flat": shape_prior._FLAT_MAHALANOBIS_SQUARED,
             "outlier": shapes._OUTLIER_MAHALANOBIS_SQUARED,
@@ -126,8 +128,8 @@ def describe_pipeline(detector: Detector) -> dict[str, Any]:
             "covariance": model.covariance.tolist(),
         }
     return description | {
-        "coarse": {"cell": two_level.COARSE_CELL, "blur": two_level._COARSE_BLUR * plan.mode_smoothing},
-        "fine": {"cell": detector.fine_cell, "blur": two_level._FINE_BLUR * plan.mode_smoothing},
+        "coarse": {"cell": detector.coarse_cell, "blur": detector.coarse_blur * plan.mode_smoothing},
+        "fine": {"cell": detector.fine_cell, "blur": detector.fine_blur * plan.mode_smoothing},
         "shape_prior": prior,
     }
 

@@ -13,7 +13,7 @@ import torch
 from monai_pacer import __version__
 from monai_pacer.io.atomic import atomic_path
 from monai_pacer.networks import Detector
-from monai_pacer.plan import Plan
+from monai_pacer.plan import OVERVIEW_VOXELS_PER_CELL, Plan
 from monai_pacer.runs import TEMPLATE, RunFolder, save_tensors, write_json
 
 
@@ -35,11 +35,15 @@ def _metadata(plan: Plan) -> dict[str, Any]:
         "numpy_version": np.__version__,
         "required_packages_version": {"monai-pacer": __version__, "pytorch-ignite": version("pytorch-ignite")},
     }
+    stride = plan.overview_stride * OVERVIEW_VOXELS_PER_CELL if plan.spatial_dims == 3 else 2
     tensors = metadata["network_data_format"]
     tensors["inputs"]["image"]["spatial_shape"] = list(plan.view_size)
+    if plan.spatial_dims == 3:
+        described = f"the whole volume in RAS order, on cubic voxels of {plan.voxel_size:.6g} {plan.unit}"
+        tensors["inputs"]["image"]["channel_def"] = {"0": described}
     tensors["outputs"]["pred"] |= {
         "num_channels": len(plan.landmarks),
-        "spatial_shape": [size // 2 for size in plan.view_size],
+        "spatial_shape": [size // stride for size in plan.view_size],
         # MONAI parses metadata as a config, so a user's name must never begin a value.
         "channel_def": {str(index): f"heatmap of {name}" for index, name in enumerate(plan.landmarks)},
     }

@@ -1,4 +1,4 @@
-"""Train from five labels on synthetic radiographs, evaluate on unseen ones, and draw the result."""
+"""Train from five labels on synthetic images, evaluate on unseen ones, and draw the result."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from monai_pacer.cli.parser import add_device, add_encoding, add_preset, checked
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="for all it writes (./demo)")
+    parser.add_argument("--dims", type=int, choices=(2, 3), default=2, help="2 for radiographs (default), 3 for CT")
     add_preset(parser, default="quick")
     add_encoding(parser)
     add_device(parser)
@@ -18,6 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from monai_pacer.demo import run_demo
 
-    passed = {name: getattr(arguments, name) for name in ("preset", "encoder_dir", "cache_dir", "cache_size")}
+    passed = {name: getattr(arguments, name) for name in ("dims", "preset", "encoder_dir", "cache_dir", "cache_size")}
     print(run_demo(arguments.out, device=checked_device(arguments), **passed))
     return 0

@@ -39,21 +39,25 @@ def run(arguments: argparse.Namespace) -> int:
     from monai_pacer.inference.encoding import CachedEncoding
     from monai_pacer.review.suggest import suggest_images, write_picks
     from monai_pacer.review.suggest_drafts import DraftFolder
+    from monai_pacer.review.suggest_volumes import SliceDescriber
     from monai_pacer.runs import RunFolder
 
     out = _checked_output(arguments)
     options, cache = spacing_options(arguments), FeatureCache(arguments.cache_dir, arguments.cache_size)
     report = check_dataset(arguments.images, None, options)
     report.raise_for_problems()
+    describer, drafts = None, None
     if arguments.run is None:
-        detector, drafts = _untrained_detector(arguments, report), None
+        detector = _untrained_detector(arguments, report)
+        if detector.plan.spatial_dims == 3:
+            describer = SliceDescriber(detector.plan, detector.device, _encoder_dir(arguments))
     else:
         detector = _trained_detector(arguments, report)
         folder = (arguments.drafts or out.parent / "drafts").expanduser()
         drafts = DraftFolder(folder, arguments.format or "slicer", RunFolder(arguments.run), report)
 
     encoding = CachedEncoding(detector, report, options, cache)
-    found = suggest_images(encoding, arguments.count, drafts.labelled if drafts else (), trained=drafts is not None)
+    found = suggest_images(encoding, arguments.count, drafts.labelled if drafts else (), drafts is not None, describer)
     write_picks(found.picks, out)
     if drafts:
         drafts.write([pick.prediction for pick in found.picks if pick.prediction])
@@ -78,15 +82,17 @@ def _checked_output(arguments: argparse.Namespace) -> Path:
 
 def _untrained_detector(arguments: argparse.Namespace, report: DatasetReport) -> Detector:
     """Return a detector with the view and encoder that training will plan, so that both use the same cache entries."""
-    from monai_pacer.geometry import PIXELS
     from monai_pacer.networks import build_detector
-    from monai_pacer.plan import Plan
-    from monai_pacer.planning import PRESETS, derive_view_size
+    from monai_pacer.planning import plan_without_labels
 
-    device, view_size = checked_device(arguments), derive_view_size(report.geometries, arguments.preset)
-    detector = build_detector(Plan(("landmark",), PIXELS, view_size, **PRESETS[arguments.preset].settings))
-    detector.load_pretrained(arguments.encoder_dir and arguments.encoder_dir.expanduser())
+    device = checked_device(arguments)
+    detector = build_detector(plan_without_labels(report.geometries, ("landmark",), arguments.preset))
+    detector.load_pretrained(_encoder_dir(arguments))
     return detector.to(device).eval()
+
+
+def _encoder_dir(arguments: argparse.Namespace) -> Path | None:
+    return arguments.encoder_dir and arguments.encoder_dir.expanduser()
 
 
 def _trained_detector(arguments: argparse.Namespace, report: DatasetReport) -> Detector:

@@ -29,7 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stages", type=int, default=4, metavar="T", help="self-training stages (default 4)")
     parser.add_argument("--cap", type=float, default=100, help="the share of the pool admitted at last (default 100)")
     parser.add_argument("--gate", default="ere", help="ere, or a control: random, all, none or fixed:MM")
-    parser.add_argument("--detector", choices=("dinov2", "unet"), default="dinov2", help="the network")
+    parser.add_argument(
+        "--detector",
+        choices=("auto", "dinov2", "unet", "unet3d"),
+        default="auto",
+        help="the network; auto is dinov2, or unet3d for volumes",
+    )
     parser.add_argument("--init", type=Path, metavar="CHECKPOINT", help="a run or checkpoint to start from")
     parser.add_argument(
         "--plan",

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from monai_pacer.data.volume_views import make_volume_view, upright_grid, upright_map
 from monai_pacer.geometry import ImageGeometry, apply_affine
 from monai_pacer.io.images import read_image, reduction_factor
 from monai_pacer.io.source import ImageSource
 from monai_pacer.io.spacing import SpacingOptions
+from monai_pacer.plan import Plan
 from monai_pacer.transforms.sampling import scale_and_shift
 
 _PERCENTILES = (0.5, 99.5)
@@ -24,15 +26,29 @@ class ViewFrame(NamedTuple):
 
     Attributes:
         geometry: the original image's.
-        size: the view's ``(X, Y)``.
+        size: the view's ``(X, Y[, Z])``.
+        step: for a volume, the size of the view's voxels in the volume's unit. Its axes run along R, A and S.
+        window: for CT, the Hounsfield units that become 0 and 1.
     """
 
     geometry: ImageGeometry
     size: Sequence[int]
+    step: float | None = None
+    window: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, geometry: ImageGeometry, plan: Plan) -> ViewFrame:
+        """Return the frame in which a run sees an image. A 2D view has the plan's size, and a volume's its scale."""
+        if geometry.spatial_dims == 2:
+            return cls(geometry, plan.view_size)
+        window = plan.window_level - plan.window_width / 2, plan.window_level + plan.window_width / 2
+        return cls(geometry, *upright_grid(geometry, plan), window if plan.hounsfield else None)
 
     @property
     def index_map(self) -> np.ndarray:
         """4x4, from the view's indices to the original's."""
+        if self.step is not None:
+            return upright_map(self.geometry, np.array(self.size), self.step)
         spacing, old, new = self.geometry.spacing, np.array(self.geometry.shape), np.array(self.size)
         # Rounded, so that scaling every spacing by one factor gives the very same view.
         steps = np.round((old * spacing / new).max() / spacing, 9)
@@ -56,7 +72,9 @@ class ViewFrame(NamedTuple):
 
 
 def make_view(pixels: np.ndarray, frame: ViewFrame) -> torch.Tensor:
-    """Return the ``(1, *frame.size)`` half-precision view of ``(X, Y)`` pixels as ``read_image`` gives them."""
+    """Return the ``(1, *frame.size)`` half-precision view of pixels as ``read_image`` gives them."""
+    if frame.step is not None:
+        return make_volume_view(pixels, frame.index_map, tuple(frame.size), frame.window)
     factor, dims = reduction_factor(pixels.shape, frame.geometry), pixels.ndim
     index_map = frame.index_map
     index_map[:dims, 3] -= (factor - 1) / 2
@@ -71,5 +89,7 @@ def make_view(pixels: np.ndarray, frame: ViewFrame) -> torch.Tensor:
 
 def read_view(source: ImageSource, options: SpacingOptions, frame: ViewFrame) -> torch.Tensor:
     """Read an image's view, decoding no more of a JPEG than that needs."""
+    if frame.step is not None:
+        return make_view(read_image(source, options)[0], frame)
     needed = np.array(frame.geometry.shape) / frame.index_map.diagonal()[: len(frame.size)]
     return make_view(read_image(source, options, min_shape=np.ceil(needed).astype(int).tolist())[0], frame)

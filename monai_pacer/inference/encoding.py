@@ -10,7 +10,7 @@ from monai_pacer.data.cache import FeatureCache, checksum
 from monai_pacer.data.checks import DatasetReport
 from monai_pacer.data.views import ViewFrame, read_view
 from monai_pacer.io.spacing import SpacingOptions
-from monai_pacer.networks import Detector, TwoLevelDetector
+from monai_pacer.networks import Detection, Detector, TwoLevelDetector
 
 
 class CachedEncoding:
@@ -30,12 +30,12 @@ class CachedEncoding:
             self.encoder_key = [checksum(detector.encoder.state_dict()), detector.plan.encoder_blocks]
 
     def frame(self, image_id: str) -> ViewFrame:
-        return ViewFrame(self.report.geometries[image_id], self.detector.plan.view_size)
+        return ViewFrame.of(self.report.geometries[image_id], self.detector.plan)
 
     def view(self, image_id: str) -> torch.Tensor:
-        """Return the ``(1, X, Y)`` view. Raises ``InputError`` if the image cannot be read."""
+        """Return the ``(1, X, Y[, Z])`` view. Raises ``InputError`` if the image cannot be read."""
         source, frame = self.report.sources[image_id], self.frame(image_id)
-        key = ["view", self.report.digests[image_id], frame.size, frame.index_map.tolist()]
+        key = ["view", self.report.digests[image_id], frame.size, frame.index_map.tolist(), *(frame.window or ())]
         return self.cache.get(key, lambda: {"view": read_view(source, self.options, frame)})["view"]
 
     @torch.no_grad()
@@ -46,3 +46,11 @@ class CachedEncoding:
             raise TypeError(f"The {detector.plan.detector} detector has no frozen encoder.")
         key = ["features", self.encoder_key, hashlib.sha256(view.contiguous().numpy().data).hexdigest(), view.shape]
         return self.cache.get(key, lambda: {"features": detector.encode(view[None])[0].half().cpu()})["features"]
+
+    @torch.no_grad()
+    def detect(self, view: torch.Tensor, frame: ViewFrame) -> Detection:
+        """Return a view's landmarks, from cached features where the detector has a frozen encoder."""
+        detector, features = self.detector, None
+        if isinstance(detector, TwoLevelDetector):
+            features = detector.projection(self.features(view)[None].to(detector.device, torch.float32))[0]
+        return detector.locate(view, frame.linear, features)

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from monai_pacer.data.hounsfield import OTHER_MODALITIES
 from monai_pacer.data.views import ViewFrame, make_view, read_view
 from monai_pacer.devices import choose_device
 from monai_pacer.errors import InputError
@@ -22,12 +23,14 @@ from monai_pacer.io.images import as_source, read_geometry
 from monai_pacer.io.points import Prediction
 from monai_pacer.io.source import ImageSource
 from monai_pacer.io.spacing import SpacingOptions
+from monai_pacer.keys import SPACING_UNIT
 from monai_pacer.networks import Detection, Detector
 from monai_pacer.runs import RunFolder
 from monai_pacer.transforms.load import geometry_of
 
 logger = logging.getLogger(__name__)
 
+_FOR_VOLUMES = "Give a volume as its file, or as LoadCalibratedImage loads it."
 _IN_MEMORY = ImageSource("image in memory", ())
 
 
@@ -84,11 +87,12 @@ class Predictor:
         override_spacing: bool = False,
         units: str = "auto",
     ) -> Prediction:
-        """Return the landmarks of one image, as 0-based (x, y) pixel centres of that image.
+        """Return the landmarks of one image, as 0-based (x, y[, z]) pixel centres of that image.
 
         Args:
             image: a file, a ``MetaTensor`` from ``LoadCalibratedImage``, or ``(X, Y)`` or ``(1, X, Y)`` pixels that
-                are larger where brighter. Transpose an array that is in (row, column) order.
+                are larger where brighter. Transpose an array that is in (row, column) order. A volume must be a file or
+                such a ``MetaTensor``, as an array does not say which way its axes run.
             spacing: millimetres per pixel, for an image that states none.
             override_spacing: whether ``spacing`` replaces what the image states.
             units: ``"px"`` ignores all spacing.
@@ -140,7 +144,12 @@ class Predictor:
                 "that is wrong here too, give --spacing with --override-spacing.",
                 stacklevel=2,
             )
-        return ViewFrame(geometry, self.plan.view_size)
+        if self.plan.hounsfield and geometry.modality in OTHER_MODALITIES:
+            warnings.warn(
+                f"The run was trained on CT, but some volumes are {geometry.modality}, so their points mean little.",
+                stacklevel=2,
+            )
+        return ViewFrame.of(geometry, self.plan)
 
 
 def review_columns(risk: np.ndarray) -> dict[str, np.ndarray]:
@@ -153,14 +162,26 @@ def _from_memory(image: torch.Tensor | np.ndarray, options: SpacingOptions) -> t
         image = torch.from_numpy(np.array(image, dtype=np.float32))
     image = image[None] if image.ndim == 2 else image
     if image.ndim < 3 or len(image) != 1 or not image.numel():
-        raise InputError(f"The image has shape {tuple(image.shape)}. Give one grey image, as (X, Y) or (1, X, Y).")
+        raise InputError(
+            f"The image has shape {tuple(image.shape)}. Give one grey image, as (X, Y) or (1, X, Y). {_FOR_VOLUMES}"
+        )
     geometry = geometry_of(image)  # type: ignore[arg-type]
+    if geometry.spatial_dims == 3 and SPACING_UNIT not in getattr(image, "meta", {}):
+        raise InputError(f"A volume of shape {geometry.shape} does not say which way its axes run. {_FOR_VOLUMES}")
     pixels = image.as_subclass(torch.Tensor)[0].detach().float().cpu().numpy()
     if not np.isfinite(pixels).all():
         raise InputError("The image has pixels that are not finite. Replace them, as numpy.nan_to_num does.")
     if options.units == PIXELS:
-        return pixels, dataclasses.replace(geometry, affine=np.eye(4), unit=PIXELS, spacing_source="--units px")
+        return pixels, _respaced(geometry, None, PIXELS, "--units px")
     if (options.override or geometry.unit == PIXELS) and (steps := options.steps_for(_IN_MEMORY)) is not None:
-        affine = np.diag([*np.resize(steps, 3), 1.0])
-        return pixels, dataclasses.replace(geometry, affine=affine, unit=MILLIMETRES, spacing_source="--spacing")
+        if len(steps) == 2 and geometry.spatial_dims == 3:
+            raise InputError("The image is a volume, but spacing gives it two steps. Give (X, Y, Z).")
+        return pixels, _respaced(geometry, np.resize(steps, 3), MILLIMETRES, "--spacing")
     return pixels, geometry
+
+
+def _respaced(geometry: ImageGeometry, steps: np.ndarray | None, unit: str, source: str) -> ImageGeometry:
+    """Replace the steps along the axes. A volume keeps their directions, by which it is turned upright."""
+    affine = geometry.affine / (*geometry.spacing, 1) if geometry.spatial_dims == 3 else np.eye(4)
+    affine = affine if steps is None else affine * (*steps, 1)
+    return dataclasses.replace(geometry, affine=affine, unit=unit, spacing_source=source)

@@ -30,6 +30,8 @@ class Detection(NamedTuple):
 class Detector(nn.Module, ABC):
     """Maps ``(B, 1, *plan.view_size)`` views in [0, 1] to ``(B, K, *grid)`` logits over the same field of view.
 
+    A volume's view may have another size: see ``ViewFrame``.
+
     Attributes:
         trainable: the part that gradient steps change. Its parameters under ``backbone`` are pre-trained.
     """

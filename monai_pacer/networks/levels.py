@@ -8,11 +8,11 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from monai_pacer.networks.coarse_to_fine import PATCH_PIXELS_PER_CELL as PATCH_PIXELS_PER_CELL
 from monai_pacer.networks.resnet import WIDTHS, ResNetBackbone
 from monai_pacer.plan import Plan
 
 COARSE_CELLS_PER_TOKEN = 3
-PATCH_PIXELS_PER_CELL = 2
 # Given every component, the context path learns a few labelled images by heart. The major ones carry over.
 _CONTEXT_COMPONENTS = 48
 _FINE_BLOCKS = (1, 1)

@@ -134,6 +134,9 @@ byId("enlarged").addEventListener("pointerover", (event) => {
     node.classList.toggle("chosen", node.dataset.name === name);
   }
 });
+byId("enlarged").addEventListener("click", (event) => {
+  if (event.target.closest("tr")) byId("enlarged").querySelector(".point.chosen")?.scrollIntoView({ block: "nearest" });
+});
 byId("worse").addEventListener("click", () => enlarge(state.enlarged - 1));
 byId("better").addEventListener("click", () => enlarge(state.enlarged + 1));
 byId("close").addEventListener("click", () => byId("viewer").close());

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,7 +58,11 @@ class Suggestion:
 
 
 def suggest_images(
-    encoding: CachedEncoding, count: int, labelled: Collection[str] = (), trained: bool = False
+    encoding: CachedEncoding,
+    count: int,
+    labelled: Collection[str] = (),
+    trained: bool = False,
+    describer: Callable[[torch.Tensor], np.ndarray] | None = None,
 ) -> Suggestion:
     """Pick representative and varied images, holding the pixels and features of only one at a time.
 
@@ -67,6 +71,7 @@ def suggest_images(
         count: how many to pick.
         labelled: the ids that have labels already. The picks differ from them too.
         trained: whether the detector is trained, so that the picks favour its uncertain images and carry its points.
+        describer: maps a view to its descriptor, for an untrained detector without a frozen encoder.
 
     Raises:
         InputError: if the folder has fewer than ``count`` images to pick from.
@@ -78,7 +83,8 @@ def suggest_images(
     copies = sorted(set(report.sources) - {*distinct.values(), *labelled})
     _require_enough(report, count, sum(image_id not in labelled for image_id in distinct.values()))
 
-    unreadable, blank, seen, predictions = dict(report.unreadable), [], {}, {}
+    unreadable, blank, seen = dict(report.unreadable), [], {}
+    predictions: dict[str, Prediction | None] = {}
     for image_id in progress(sorted(distinct.values()), "Encoding the images"):
         try:
             view = encoding.view(image_id)
@@ -87,6 +93,8 @@ def suggest_images(
             continue
         if view.max() < _BLANK_BELOW:
             blank.append(image_id)
+        elif describer is not None:
+            seen[image_id], predictions[image_id] = describer(view), None
         else:
             seen[image_id], predictions[image_id] = _look(encoding, image_id, view, trained)
     encoding.cache.prune()
@@ -132,13 +140,8 @@ def _look(
     if not trained:
         return describe(encoding.features(view)), None
     detector, frame = encoding.detector, encoding.frame(image_id)
-    if isinstance(detector, TwoLevelDetector):
-        features = encoding.features(view)
-        projected = detector.projection(features[None].to(detector.device, torch.float32))[0]
-        detection = detector.locate(view, frame.linear, projected)
-    else:
-        detection = detector.locate(view, frame.linear)
-        features = detection.features
+    detection = encoding.detect(view, frame)
+    features = encoding.features(view) if isinstance(detector, TwoLevelDetector) else detection.features
     source, points = encoding.report.sources[image_id], frame.to_original(detection.points)
     prediction = Prediction(source, frame.geometry, detector.plan.landmarks, points, detection.ere.numpy())
     return describe(features), prediction

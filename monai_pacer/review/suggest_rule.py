@@ -24,11 +24,11 @@ _MAX_SWAP_ROUNDS = 10
 
 
 def describe(features: torch.Tensor) -> np.ndarray:
-    """Return what ``(C, X, Y)`` features show in each of 4 x 4 regions, as one vector.
+    """Return what ``(C, X, Y[, Z])`` features show in each of 4 regions per axis, as one vector.
 
     The regions are large enough to forgive a shift, and small enough to tell a mirrored image from the original.
     """
-    regions = F.adaptive_avg_pool2d(features.float().cpu(), _REGIONS).flatten(1)
+    regions = F.interpolate(features[None].float().cpu(), _REGIONS, mode="area")[0].flatten(1)
     return (_random_projection(len(regions)) @ regions).flatten().numpy()
 
 

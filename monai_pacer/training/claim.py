@@ -129,6 +129,12 @@ class RunClaim:
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    # A run begun by an earlier version lacks the plan's newer entries, whose defaults do as that version did.
+    defaults = {
+        field.name: field.default for field in dataclasses.fields(Plan) if field.default is not dataclasses.MISSING
+    }
+    old = old | {"settings": defaults | old.get("settings", {})}
+
     def differing(section: str) -> list[str]:
         before, now = old.get(section, {}), new[section]
         return [name for name in {**before, **now} if before.get(name) != now.get(name)]

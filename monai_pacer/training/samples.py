@@ -12,6 +12,7 @@ from ignite.utils import convert_tensor
 from monai.transforms import Randomizable, Transform
 from torch import nn
 
+from monai_pacer.grids import transform_points
 from monai_pacer.losses import OneHotHeatmapLoss
 from monai_pacer.networks.levels import PATCH_PIXELS_PER_CELL
 from monai_pacer.networks.two_level import to_coarse_cells
@@ -42,7 +43,7 @@ class ViewSample(Randomizable, Transform):
 
     def __call__(self, item: Mapping[str, Any]) -> dict[str, Any]:
         view, point_map = self.draw(item["view"])
-        return {"image": view, "label": _moved(item["label"], torch.from_numpy(point_map))}
+        return {"image": view, "label": transform_points(point_map, item["label"])}
 
 
 class TwoLevelSample(Randomizable, Transform):
@@ -71,7 +72,7 @@ class TwoLevelSample(Randomizable, Transform):
                 "patch_landmarks": landmarks,
             },
             "label": {
-                "coarse": to_coarse_cells(_moved(points, item["point_maps"][copy])),
+                "coarse": to_coarse_cells(transform_points(item["point_maps"][copy].numpy(), points)),
                 "fine": (offsets + size / 2) / PATCH_PIXELS_PER_CELL - 0.5,
             },
         }
@@ -95,8 +96,3 @@ class TwoLevelLoss(nn.Module):
 def prepare_batch(batch: Mapping[str, Any], device: torch.device, non_blocking: bool = False) -> tuple[Any, Any]:
     """Return a batch's inputs and targets on ``device``. Unlike MONAI's default, it moves dictionaries of tensors."""
     return convert_tensor(batch["image"], device, non_blocking), convert_tensor(batch["label"], device, non_blocking)
-
-
-def _moved(points: torch.Tensor, point_map: torch.Tensor) -> torch.Tensor:
-    dims = points.shape[1]
-    return (points.double() @ point_map[:dims, :dims].T + point_map[:dims, 3]).float()

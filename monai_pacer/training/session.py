@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import functools
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +19,18 @@ from monai_pacer.bundle.arguments import as_path, required_path
 from monai_pacer.curriculum import Gate, ImageScore
 from monai_pacer.data.cache import FeatureCache, checksum
 from monai_pacer.data.checks import DatasetReport, check_dataset
+from monai_pacer.data.hounsfield import derive_window
 from monai_pacer.data.views import ViewFrame
 from monai_pacer.geometry import PIXELS
 from monai_pacer.handlers import CurriculumGateHandler
 from monai_pacer.handlers.checkpoint import read_checkpoint
 from monai_pacer.inference.encoding import CachedEncoding
+from monai_pacer.io.images import read_image
 from monai_pacer.io.points import Labels
 from monai_pacer.io.spacing import SpacingOptions
 from monai_pacer.losses import OneHotHeatmapLoss
 from monai_pacer.networks import Detection, TwoLevelDetector, build_detector
+from monai_pacer.networks.coarse_to_fine import CoarseToFineDetector
 from monai_pacer.plan import Plan, as_flag
 from monai_pacer.planning import make_plan
 from monai_pacer.progress import progress
@@ -37,11 +40,13 @@ from monai_pacer.training.finishing import finish_run
 from monai_pacer.training.samples import TwoLevelLoss, TwoLevelSample, ViewSample
 from monai_pacer.training.start import load_start
 from monai_pacer.training.store import StoredImages, fit_projection
+from monai_pacer.training.volume_samples import VolumeSample
 
 logger = logging.getLogger(__name__)
 
 _PRETRAINED_RATE = 0.1
 _WEIGHT_DECAY = 0.05
+_SAMPLES: dict[str, Callable[[Plan], Callable]] = {"dinov2": TwoLevelSample, "unet": ViewSample, "unet3d": VolumeSample}
 
 
 class TrainingSession:
@@ -99,6 +104,8 @@ class TrainingSession:
         if self.labels.points:
             self.plan = make_plan(self.report.geometries, self.labels, preset, settings)
             self.plan = dataclasses.replace(self.plan, spacing_overridden=options.override)
+            if self.plan.spatial_dims == 3:
+                self.plan = self.plan.with_overrides(self._intensity_settings(settings or {}))
             Gate(self.plan.gate).check_unit(self.plan.unit)
 
         torch.manual_seed(self.plan.seed)
@@ -109,12 +116,12 @@ class TrainingSession:
         self.pool = StoredImages(
             self.folder.scratch / "pool", [id_ for id_ in self.report.sources if id_ not in in_view]
         )
-        two_level = isinstance(self.detector, TwoLevelDetector)
-        self.augment = TwoLevelSample(self.plan) if two_level else ViewSample(self.plan)
+        self.augment = _SAMPLES[self.plan.detector](self.plan)
+        two_level = isinstance(self.detector, CoarseToFineDetector)
         self.loss = TwoLevelLoss() if two_level else OneHotHeatmapLoss(self.plan.view_size)
 
     def frame(self, image_id: str) -> ViewFrame:
-        return ViewFrame(self.report.geometries[image_id], self.plan.view_size)
+        return ViewFrame.of(self.report.geometries[image_id], self.plan)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Return the optimiser's groups: new layers, and pre-trained ones at a lower rate."""
@@ -124,6 +131,7 @@ class TrainingSession:
         return [
             {"params": parameters, "lr": share * self.plan.learning_rate, "weight_decay": _WEIGHT_DECAY}
             for share, parameters in groups.items()
+            if parameters
         ]
 
     def detect(self, item: Mapping[str, Any]) -> Detection:
@@ -140,7 +148,7 @@ class TrainingSession:
 
     def fit_shape_prior(self, gate: CurriculumGateHandler | None = None) -> None:
         """Fit the shape prior to the labels and to the points that the gate has admitted, and no others."""
-        if isinstance(self.detector, TwoLevelDetector):
+        if isinstance(self.detector, CoarseToFineDetector):
             admitted = np.stack(list(gate.targets.values())) if gate and gate.targets else None
             self.detector.shape_prior.fit(np.stack(list(self.labelled.labels.values())), admitted)
 
@@ -167,6 +175,12 @@ class TrainingSession:
         finally:
             self._claim.release()
         return self.unreadable
+
+    def _intensity_settings(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        sources, labelled = self.report.sources, self.labels.points.items()
+        derived = derive_window((*read_image(sources[id_], self.options), points) for id_, points in labelled)
+        wanted = self.plan.hounsfield if "hounsfield" in overrides else derived["hounsfield"]
+        return {name: value for name, value in derived.items() if wanted and name not in overrides}
 
     def _announce(self) -> None:
         self.folder.write_plan(self.plan)

@@ -13,6 +13,9 @@ from monai_pacer.runs import RunFolder
 
 logger = logging.getLogger(__name__)
 
+# Weights are of a detector's kind if some of these fit.
+_OWN_LAYERS = {"dinov2": "trainable.fine.backbone.", "unet": "trainable.backbone.", "unet3d": "trainable.coarse.unet."}
+
 
 def load_start(detector: Detector, init: Path | None, encoder_dir: Path | None) -> bool:
     """Load the published encoders, or the user's checkpoint, and return whether that held a fitted projection.
@@ -31,7 +34,7 @@ def load_start(detector: Detector, init: Path | None, encoder_dir: Path | None) 
     weights = {name: value for name, value in read_weights(path).items() if not name.startswith(stale)}
     own = detector.state_dict()
     fitting = {name: value for name, value in weights.items() if name in own and own[name].shape == value.shape}
-    if not any(".backbone." in name for name in fitting) or (
+    if not any(name.startswith(_OWN_LAYERS[detector.plan.detector]) for name in fitting) or (
         isinstance(detector, TwoLevelDetector) != ("encoder.class_token" in fitting)
     ):
         if isinstance(detector, UNetDetector) and "conv1.weight" in weights:

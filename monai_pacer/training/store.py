@@ -15,7 +15,7 @@ from monai_pacer import distributed
 from monai_pacer.errors import InputError
 from monai_pacer.inference.encoding import CachedEncoding
 from monai_pacer.io.atomic import atomic_path
-from monai_pacer.networks import TwoLevelDetector
+from monai_pacer.networks import TwoLevelDetector, VolumeDetector
 from monai_pacer.progress import progress
 from monai_pacer.training.samples import ViewSample
 
@@ -29,6 +29,7 @@ class StoredImages:
 
     An item has ``id`` and ``view``, and ``label`` if it is labelled. With a frozen encoder it also has ``features``,
     ``(N, C, *grid)``, of the view and then of its augmented copies, and ``point_maps``, ``(N, 4, 4)``, onto them.
+    A volume has its ``overview``.
 
     Args:
         folder: where ``store`` puts the files.
@@ -80,6 +81,8 @@ class StoredImages:
                 features.append(detector.projection(raw[None])[0].half().cpu())
                 point_maps.append(torch.from_numpy(point_map))
             tensors |= {"features": torch.stack(features), "point_maps": torch.stack(point_maps)}
+        elif isinstance(detector, VolumeDetector):
+            tensors["overview"] = detector.overview(view[None])[0].half().cpu()
         with atomic_path(self._path(image_id)) as partial:
             partial.write_bytes(save(tensors))
         return None

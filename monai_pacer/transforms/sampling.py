@@ -44,6 +44,8 @@ def warp(image: torch.Tensor, index_map: np.ndarray, shape: Sequence[int], fill:
     axes = list(reversed(range(dims)))
     theta = torch.from_numpy((old @ index_map @ np.linalg.inv(new))[np.ix_(axes, [*axes, 3])]).to(image)
     grid = functional.affine_grid(theta[None], [1, len(image), *shape], align_corners=False)
+    if not fill:  # Spares two copies of a large volume.
+        return functional.grid_sample(image[None], grid, align_corners=False)[0]
     return functional.grid_sample(image[None] - fill, grid, align_corners=False)[0] + fill
 
 

@@ -6,6 +6,7 @@ import io
 import math
 import re
 
+import nibabel
 import numpy as np
 import pytest
 from PIL import Image
@@ -155,12 +156,16 @@ def test_a_sheared_image_keeps_its_distances():
     assert overlay.size == pytest.approx((116, 48))
 
 
-def test_a_volume_is_averaged_across_its_slices(tmp_path):
-    slices = np.zeros((3, 24, 40), np.uint8)
-    slices[2, 5, 30] = 255
-    first, *others = map(Image.fromarray, slices)
-    first.save(tmp_path / "v.tif", save_all=True, append_images=others)
-    overlay = make_overlay(Case.of(from_file(tmp_path / "v.tif", [[30, 5, 2]])), SpacingOptions())
-    picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(overlay.jpeg))))
-    assert np.unravel_index(picture.argmax(), picture.shape) == (5, 30)
-    assert (overlay.marks[0].x, overlay.marks[0].y) == (30.5, 5.5)
+def test_a_volume_shows_three_upright_slices_through_each_point(tmp_path):
+    # Stored as (S, L, P), in voxels of 2 x 1 x 0.5 mm. The cube has sides of 60 mm, so a slice is 24 mm wide.
+    affine = np.array([[0, -1, 0, 0], [0, 0, -0.5, 0], [2, 0, 0, 0], [0, 0, 0, 1.0]])
+    voxels = np.zeros((30, 60, 120), np.float32)
+    voxels[15 + 3, 30, 60] = 1  # 6 mm above the point.
+    voxels[15, 30 - 9, 60 - 6] = 1  # 9 mm to the right of it, and 3 mm in front.
+    nibabel.save(nibabel.Nifti1Image(voxels, affine), tmp_path / "v.nii")
+    overlay = make_overlay(Case.of(from_file(tmp_path / "v.nii", [[15, 30, 60]])), SpacingOptions())
+    assert overlay.size == pytest.approx((24, 24))
+    picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(overlay.marks[0].slices))), float)
+    for plane, right_and_up in zip(np.hsplit(picture, 3), [(0, 6), (0, 6), (9, 3)], strict=True):
+        row, column = (np.argwhere(plane > plane.max() / 2).mean(0) + 0.5) * 24 / len(plane) - 12
+        assert (column, -row) == pytest.approx(right_and_up, abs=0.3)

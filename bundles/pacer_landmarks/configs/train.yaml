@@ -15,7 +15,7 @@ override_spacing: false
 units: auto # or px, to ignore all spacing
 
 preset: default # quick, default or thorough
-detector: dinov2 # or unet
+detector: auto # dinov2 or unet, and for volumes unet3d
 gate: ere # or random, all, none, fixed:MM
 stages: 4
 cap: 100

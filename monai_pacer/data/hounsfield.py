@@ -1,0 +1,47 @@
+"""Telling CT from other volumes, and finding the window in which its landmarks show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from monai_pacer.geometry import ImageGeometry
+
+OTHER_MODALITIES = ("MR", "PT", "NM", "US", "OPT")
+"""DICOM's names for the volumes that are never in Hounsfield units."""
+
+_AIR_HU = (-1100, -850)
+_LEAST_AIR_SHARE = 0.01
+# Of the landmarks' surroundings: how far they reach, as a share of the volume's diagonal, and what the window holds.
+_REACH_SHARE = 0.03
+_PERCENTILES = (1, 99)
+# Soft tissue alone would give a window so narrow that noise fills it, and bone and air look like its neighbours.
+_NARROWEST_HU = 400.0
+
+
+def is_ct(voxels: np.ndarray, geometry: ImageGeometry) -> bool:
+    """Go by the stated modality, and where that does not say, by whether it holds air at about -1000."""
+    if geometry.modality in ("CT", *OTHER_MODALITIES):
+        return geometry.modality == "CT"
+    sample = voxels[::2, ::2, ::2]
+    return bool(((sample > _AIR_HU[0]) & (sample < _AIR_HU[1])).mean() > _LEAST_AIR_SHARE)
+
+
+def derive_window(labelled: Iterable[tuple[np.ndarray, ImageGeometry, np.ndarray]]) -> dict[str, float | bool]:
+    """Return the plan's entries on intensity, holding one volume at a time.
+
+    Args:
+        labelled: each volume's voxels, geometry and ``(K, 3)`` indices of its points, NaN where missing.
+    """
+    votes, ranges = [], []
+    for voxels, geometry, points in labelled:
+        votes.append(is_ct(voxels, geometry))
+        reach = _REACH_SHARE * np.linalg.norm(geometry.spacing * geometry.shape) / geometry.spacing
+        corners = [np.rint([point - reach, point + reach + 1]) for point in points if np.isfinite(point).all()]
+        around = [voxels[tuple(map(slice, *corner.clip(min=0).astype(int)))].ravel() for corner in corners]
+        ranges.append(np.percentile(np.concatenate(around), _PERCENTILES))
+    low, high = np.median(ranges, axis=0).tolist()
+    low = max(low, _AIR_HU[0])  # Scanners pad with far lower values.
+    width = max(round(high - low), _NARROWEST_HU)
+    return {"hounsfield": sum(votes) > len(votes) / 2, "window_level": round((low + high) / 2), "window_width": width}

@@ -1,0 +1,100 @@
+"""A volume's view: upright in RAS, with cubic voxels, whatever the order and direction of the file's axes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+
+import numpy as np
+import torch
+
+from monai_pacer.geometry import ImageGeometry
+from monai_pacer.plan import OVERVIEW_VOXELS_PER_CELL, Plan
+from monai_pacer.transforms.sampling import scale_and_shift, warp
+
+# They bound the memory of the view, and of the coarse level's heatmaps.
+_MAX_VIEW_VOXELS, _MAX_OVERVIEW_VOXELS = 2**27, 2**22
+_SLAB_VOXELS = 2**22
+# Formats round a spacing differently, which must not add a layer of voxels to the view of one of them.
+_SIZE_TOLERANCE = 0.01
+_PERCENTILES = (0.5, 99.5)
+_INTENSITY_SAMPLES = 2**17
+
+
+def upright_extent(geometry: ImageGeometry) -> np.ndarray:
+    """Return the sides of the box along R, A and S that holds a volume, in its unit."""
+    return np.abs(geometry.affine[:3, :3]) @ geometry.shape
+
+
+def upright_grid(geometry: ImageGeometry, plan: Plan) -> tuple[tuple[int, ...], float]:
+    """Return the size of a volume's view, and of its voxels: the plan's, so that anatomy always has one scale."""
+    extent = upright_extent(geometry)
+    # With a unit other than training's, the scale is unknown, and the field of view is taken to be the usual one.
+    step = plan.voxel_size if geometry.unit == plan.unit else float(np.cbrt((extent / plan.view_size).prod()))
+    most = min(_MAX_VIEW_VOXELS, _MAX_OVERVIEW_VOXELS * plan.overview_stride**3)
+    if (least := float(np.cbrt(extent.prod() / most))) > step:
+        warnings.warn(
+            f"A volume of {' x '.join(f'{side:.0f}' for side in extent)} {geometry.unit} is far larger than those of "
+            "training, so it is shrunk, and its points are doubtful. Check its spacing, or crop it to the anatomy.",
+            stacklevel=2,
+        )
+        step = least
+    return whole_cells(extent / step, plan.overview_stride * OVERVIEW_VOXELS_PER_CELL), step
+
+
+def whole_cells(sides: np.ndarray, cell: int) -> tuple[int, ...]:
+    """Round sides up to multiples of ``cell``."""
+    return tuple(max(1, math.ceil(side / cell - _SIZE_TOLERANCE)) * cell for side in sides)
+
+
+def upright_map(geometry: ImageGeometry, size: np.ndarray, step: float) -> np.ndarray:
+    """Return the 4x4 map from the indices of an upright grid to those of the volume, which shares its centre."""
+    index_map = np.eye(4)
+    # Rounded, so that scaling every spacing by one factor gives the very same view.
+    index_map[:3, :3] = np.round(np.linalg.inv(geometry.affine[:3, :3]) * step, 9)
+    index_map[:3, 3] = (np.array(geometry.shape) - 1) / 2 - index_map[:3, :3] @ (size - 1) / 2
+    return index_map
+
+
+def make_volume_view(
+    voxels: np.ndarray, index_map: np.ndarray, size: tuple[int, ...], window: tuple[float, float] | None
+) -> torch.Tensor:
+    """Return the ``(1, *size)`` half-precision view.
+
+    Args:
+        voxels: ``(X, Y, Z)``, as ``read_image`` gives them.
+        index_map: from the view's indices to theirs.
+        size: the view's.
+        window: the values that become 0 and 1. By default, the volume's own percentiles.
+    """
+    volume, to_volume = _without_finer_detail(torch.from_numpy(voxels)[None], index_map)
+    low, high = window or _percentile_window(volume)
+    volume = (volume - low).div_((high - low) or math.inf).clamp_(0, 1)
+    view, thickness = torch.empty(1, *size, dtype=torch.float16), max(1, _SLAB_VOXELS // math.prod(size[1:]))
+    for start in range(0, size[0], thickness):
+        slab, shift = view[:, start : start + thickness], np.eye(4)
+        shift[0, 3] = start
+        slab[:] = warp(volume, to_volume @ shift, slab.shape[1:], 0.0)
+    return view
+
+
+def _without_finer_detail(volume: torch.Tensor, index_map: np.ndarray) -> tuple[torch.Tensor, np.ndarray]:
+    """Shrink the axes that are finer than the view, against aliasing, and return the map onto the result."""
+    old, steps = np.array(volume.shape[1:]), np.linalg.norm(index_map[:3, :3], axis=1).clip(min=1)
+    if np.allclose(steps, 1, atol=1e-4):
+        return volume, index_map
+    # Even sides, like the view's, so that for an upright volume the second interpolation blurs nothing.
+    new = np.where(steps > 1 + 1e-4, whole_cells(old / steps, 2), old)
+    shrink = np.diag([*steps, 1.0])
+    shrink[:3, 3] = (old - 1) / 2 - steps * (new - 1) / 2
+    return scale_and_shift(volume, shrink, new.tolist(), float(volume.min())), np.linalg.solve(shrink, index_map)
+
+
+def _percentile_window(volume: torch.Tensor) -> tuple[float, float]:
+    """Sample each axis from both ends alike, so that the result does not depend on how the volume is stored."""
+    stride = max(1, round((volume.numel() / _INTENSITY_SAMPLES) ** (1 / 3)))
+    ends = [(slice(0, None, stride), slice((side - 1) % stride, None, stride)) for side in volume.shape[1:]]
+    sample = torch.cat([volume[0][corner].flatten() for corner in itertools.product(*ends)])
+    low, high = np.percentile(sample.numpy(), _PERCENTILES).tolist()
+    return (low, high) if high > low else (float(volume.min()), float(volume.max()))
