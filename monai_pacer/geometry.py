@@ -27,6 +27,7 @@ class ImageGeometry:
             shows that pixel. It knows nothing of ``--spacing`` or magnification.
         has_world: whether the file places the image in the patient, so that ``exchange_affine`` gives real positions.
         modality: the DICOM modality, such as ``"CT"``, or ``""`` where the file states none.
+        has_orientation: whether the file says which way its axes run in the patient. If not, ``affine`` is a guess.
     """
 
     shape: tuple[int, ...]
@@ -36,6 +37,7 @@ class ImageGeometry:
     exchange_affine: np.ndarray
     has_world: bool = False
     modality: str = ""
+    has_orientation: bool = True
 
     @property
     def spatial_dims(self) -> int:

@@ -12,5 +12,8 @@ EXCHANGE_AFFINE = "exchange_affine"
 HAS_WORLD = "has_world"
 """Whether the exchange affine gives real positions in the patient."""
 
+HAS_ORIENTATION = "has_orientation"
+"""Whether the file says which way its axes run in the patient."""
+
 MODALITY = "modality"
 """The DICOM modality, or ``""``."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -122,14 +123,25 @@ class Plan:
                 f"The plan's view_size is {list(self.view_size)}. "
                 f"Give {'three' if volumes else 'two'} multiples of {multiple}."
             )
-        if volumes and not self.voxel_size:
-            raise InputError("The plan's voxel_size is 0. Give a number above 0 for volumes.")
+        if volumes:
+            self._check_for_volumes()
         if max(self.encoder_blocks) > 12 or list(self.encoder_blocks) != sorted(set(self.encoder_blocks)):
             raise InputError(f"The plan's encoder_blocks is {list(self.encoder_blocks)}. Give rising numbers up to 12.")
         if self.feature_channels > 384 * len(self.encoder_blocks):
             raise InputError(f"The plan's feature_channels is {self.feature_channels}. Give at most 384 per block.")
-        if self.patch_size % (multiple := 8 if volumes else 16):
-            raise InputError(f"The plan's patch_size is {self.patch_size}. Give a multiple of {multiple}.")
+        if self.patch_size % (multiple := 8 if volumes else 16) or self.patch_size < 16:
+            raise InputError(f"The plan's patch_size is {self.patch_size}. Give a multiple of {multiple}, from 16 up.")
+
+    def _check_for_volumes(self) -> None:
+        if not self.voxel_size:
+            raise InputError("The plan's voxel_size is 0. Give a number above 0 for volumes.")
+        if max(self.view_size) <= (least := OVERVIEW_MULTIPLE * self.overview_stride):
+            raise InputError(f"The plan's view_size is {list(self.view_size)}. Give a side of more than {least}.")
+        if (excess := math.prod(self.view_size) / most_view_voxels(self.overview_stride)) > 1:
+            raise InputError(
+                f"The plan's view_size of {list(self.view_size)} voxels needs too much memory. Crop the volumes, or "
+                f"give a voxel_size above {1.1 * self.voxel_size * excess ** (1 / 3):.2g}."
+            )
 
     @property
     def spatial_dims(self) -> int:
@@ -147,6 +159,11 @@ class Plan:
 def view_multiple(detector: str) -> int:
     """Return the number that a 2D detector needs the view's sides to be multiples of."""
     return 32 if detector == "unet" else ENCODER_STRIDE
+
+
+def most_view_voxels(overview_stride: int) -> int:
+    """Return the size that bounds the memory of a volume's view, and of its coarse heatmaps."""
+    return min(2**27, 2**22 * overview_stride**3)
 
 
 def as_flag(name: str, value: Any) -> bool:

@@ -10,6 +10,8 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from monai_pacer.data.hounsfield import OTHER_MODALITIES
+from monai_pacer.data.volume_views import NO_ORIENTATION
 from monai_pacer.errors import InputError
 from monai_pacer.geometry import MILLIMETRES, PIXELS, ImageGeometry
 from monai_pacer.io.discovery import discover_images
@@ -116,6 +118,7 @@ def check_dataset(
     if landmarks is not None and discovery.images:
         _check_labels(report, Path(landmarks), options, decode=decode == "labelled")
     _check_consistency(report)
+    _check_volumes(report)
     _check_duplicates(report)
     return report
 
@@ -170,6 +173,18 @@ def _check_consistency(report: DatasetReport) -> None:
             f"({_some(by_unit[MILLIMETRES])}), so they cannot be ranked together. Give the missing spacing with "
             "--spacing, or ignore all spacing with --units px."
         )
+
+
+def _check_volumes(report: DatasetReport) -> None:
+    volumes = {image_id: geometry for image_id, geometry in report.geometries.items() if geometry.spatial_dims == 3}
+    if unoriented := [image_id for image_id, geometry in volumes.items() if not geometry.has_orientation]:
+        report.warnings.append(f"Some volumes ({_some(unoriented)}) {NO_ORIENTATION}")
+    by_modality = _group(
+        (id_, one.modality) for id_, one in volumes.items() if one.modality in ("CT", *OTHER_MODALITIES)
+    )
+    if len(by_modality) > 1:
+        kinds = " and ".join(f"{modality} ({_some(ids)})" for modality, ids in by_modality.items())
+        report.warnings.append(f"The volumes mix {kinds}. A run learns one kind, so keep each in a folder of its own.")
 
 
 def _check_duplicates(report: DatasetReport) -> None:

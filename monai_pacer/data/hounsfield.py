@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -41,6 +42,12 @@ def derive_window(labelled: Iterable[tuple[np.ndarray, ImageGeometry, np.ndarray
         corners = [np.rint([point - reach, point + reach + 1]) for point in points if np.isfinite(point).all()]
         around = [voxels[tuple(map(slice, *corner.clip(min=0).astype(int)))].ravel() for corner in corners]
         ranges.append(np.percentile(np.concatenate(around), _PERCENTILES))
+    if len(set(votes)) > 1:
+        warnings.warn(
+            f"{sum(votes)} of the {len(votes)} labelled volumes look like CT, and the others do not. Keep one kind "
+            "only, or settle it with --plan hounsfield=true or false.",
+            stacklevel=2,
+        )
     low, high = np.median(ranges, axis=0).tolist()
     low = max(low, _AIR_HU[0])  # Scanners pad with far lower values.
     width = max(round(high - low), _NARROWEST_HU)

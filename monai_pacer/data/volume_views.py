@@ -10,11 +10,15 @@ import numpy as np
 import torch
 
 from monai_pacer.geometry import ImageGeometry
-from monai_pacer.plan import OVERVIEW_VOXELS_PER_CELL, Plan
+from monai_pacer.plan import OVERVIEW_VOXELS_PER_CELL, Plan, most_view_voxels
 from monai_pacer.transforms.sampling import scale_and_shift, warp
 
-# They bound the memory of the view, and of the coarse level's heatmaps.
-_MAX_VIEW_VOXELS, _MAX_OVERVIEW_VOXELS = 2**27, 2**22
+NO_ORIENTATION = (
+    "state no orientation, so the order and direction of their axes are a guess, and left and right may be swapped. "
+    "Export them with their orientation, or store every volume alike and in one format."
+)
+"""Ends a warning that begins with the volumes it is about."""
+
 _SLAB_VOXELS = 2**22
 # Formats round a spacing differently, which must not add a layer of voxels to the view of one of them.
 _SIZE_TOLERANCE = 0.01
@@ -32,15 +36,16 @@ def upright_grid(geometry: ImageGeometry, plan: Plan) -> tuple[tuple[int, ...], 
     extent = upright_extent(geometry)
     # With a unit other than training's, the scale is unknown, and the field of view is taken to be the usual one.
     step = plan.voxel_size if geometry.unit == plan.unit else float(np.cbrt((extent / plan.view_size).prod()))
-    most = min(_MAX_VIEW_VOXELS, _MAX_OVERVIEW_VOXELS * plan.overview_stride**3)
-    if (least := float(np.cbrt(extent.prod() / most))) > step:
+    cell, wanted = plan.overview_stride * OVERVIEW_VOXELS_PER_CELL, step
+    while (excess := math.prod(whole_cells(extent / step, cell)) / most_view_voxels(plan.overview_stride)) > 1:
+        step *= max(1.01, excess ** (1 / 3))
+    if step > wanted:
         warnings.warn(
-            f"A volume of {' x '.join(f'{side:.0f}' for side in extent)} {geometry.unit} is far larger than those of "
-            "training, so it is shrunk, and its points are doubtful. Check its spacing, or crop it to the anatomy.",
+            f"A volume of {' x '.join(f'{side:.0f}' for side in extent)} {geometry.unit} is too large for the run's "
+            "voxel size, so it is shrunk, and its points are doubtful. Check its spacing, or crop it to the anatomy.",
             stacklevel=2,
         )
-        step = least
-    return whole_cells(extent / step, plan.overview_stride * OVERVIEW_VOXELS_PER_CELL), step
+    return whole_cells(extent / step, cell), step
 
 
 def whole_cells(sides: np.ndarray, cell: int) -> tuple[int, ...]:
@@ -68,8 +73,9 @@ def make_volume_view(
         size: the view's.
         window: the values that become 0 and 1. By default, the volume's own percentiles.
     """
-    volume, to_volume = _without_finer_detail(torch.from_numpy(voxels)[None], index_map)
+    volume = torch.from_numpy(voxels)[None]
     low, high = window or _percentile_window(volume)
+    volume, to_volume = _without_finer_detail(volume, index_map, low)
     volume = (volume - low).div_((high - low) or math.inf).clamp_(0, 1)
     view, thickness = torch.empty(1, *size, dtype=torch.float16), max(1, _SLAB_VOXELS // math.prod(size[1:]))
     for start in range(0, size[0], thickness):
@@ -79,7 +85,7 @@ def make_volume_view(
     return view
 
 
-def _without_finer_detail(volume: torch.Tensor, index_map: np.ndarray) -> tuple[torch.Tensor, np.ndarray]:
+def _without_finer_detail(volume: torch.Tensor, index_map: np.ndarray, fill: float) -> tuple[torch.Tensor, np.ndarray]:
     """Shrink the axes that are finer than the view, against aliasing, and return the map onto the result."""
     old, steps = np.array(volume.shape[1:]), np.linalg.norm(index_map[:3, :3], axis=1).clip(min=1)
     if np.allclose(steps, 1, atol=1e-4):
@@ -88,7 +94,7 @@ def _without_finer_detail(volume: torch.Tensor, index_map: np.ndarray) -> tuple[
     new = np.where(steps > 1 + 1e-4, whole_cells(old / steps, 2), old)
     shrink = np.diag([*steps, 1.0])
     shrink[:3, 3] = (old - 1) / 2 - steps * (new - 1) / 2
-    return scale_and_shift(volume, shrink, new.tolist(), float(volume.min())), np.linalg.solve(shrink, index_map)
+    return scale_and_shift(volume, shrink, new.tolist(), fill), np.linalg.solve(shrink, index_map)
 
 
 def _percentile_window(volume: torch.Tensor) -> tuple[float, float]:

@@ -14,6 +14,7 @@ import torch
 
 from monai_pacer.data.hounsfield import OTHER_MODALITIES
 from monai_pacer.data.views import ViewFrame, make_view, read_view
+from monai_pacer.data.volume_views import NO_ORIENTATION
 from monai_pacer.devices import choose_device
 from monai_pacer.errors import InputError
 from monai_pacer.geometry import MILLIMETRES, PIXELS, ImageGeometry
@@ -144,6 +145,8 @@ class Predictor:
                 "that is wrong here too, give --spacing with --override-spacing.",
                 stacklevel=2,
             )
+        if geometry.spatial_dims == 3 and not geometry.has_orientation:
+            warnings.warn(f"Some volumes {NO_ORIENTATION} `monai-pacer check` names them.", stacklevel=2)
         if self.plan.hounsfield and geometry.modality in OTHER_MODALITIES:
             warnings.warn(
                 f"The run was trained on CT, but some volumes are {geometry.modality}, so their points mean little.",

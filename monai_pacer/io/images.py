@@ -23,6 +23,8 @@ from monai_pacer.io.spacing import SpacingOptions
 
 ImageLike = ImageSource | str | os.PathLike[str]
 
+_NEARLY_CUBIC = 1.2
+
 
 def read_geometry(source: ImageLike, options: SpacingOptions | None = None) -> ImageGeometry:
     """Return an image's geometry from its headers alone. Damage inside compressed pixels shows only on reading them.
@@ -108,7 +110,9 @@ def _open(source: ImageSource, options: SpacingOptions) -> tuple[ImageHeader, Im
         exchange, has_world = _exchange_affine(header)
     unit = PIXELS if steps is None else MILLIMETRES
     affine = _measuring_affine(header, steps)
-    return header, ImageGeometry(header.shape, affine, unit, spacing_source, exchange, has_world, header.modality)
+    return header, ImageGeometry(
+        header.shape, affine, unit, spacing_source, exchange, has_world, header.modality, header.placed
+    )
 
 
 def _read_header(source: ImageSource, name: Path) -> ImageHeader:
@@ -136,9 +140,15 @@ def _choose_spacing(
     header: ImageHeader, source: ImageSource, options: SpacingOptions, name: Path
 ) -> tuple[tuple[float, ...] | None, str]:
     """Return the step in millimetres along each axis, or ``None`` for pixels, and where it came from."""
-    if options.units == PIXELS:
-        return None, "--units px"
     stated, dims = header.spacing, len(header.shape)
+    if options.units == PIXELS:
+        if dims == 3 and stated.steps and stated.usable and max(stated.steps) > _NEARLY_CUBIC * min(stated.steps):
+            warnings.warn(
+                "--units px takes voxels for cubes, which squashes the volumes that have thick slices. Leave it out, "
+                "and give --spacing for the files that state none.",
+                stacklevel=2,
+            )
+        return None, "--units px"
     given = options.steps_for(source) if options.override or stated.steps is None else None
     if given is None:
         if stated.steps is not None and not stated.usable:

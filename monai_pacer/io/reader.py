@@ -32,6 +32,7 @@ def image_meta(geometry: ImageGeometry, filename: PathLike) -> dict[str, Any]:
         keys.SPACING_SOURCE: geometry.spacing_source,
         keys.EXCHANGE_AFFINE: geometry.exchange_affine.copy(),
         keys.HAS_WORLD: geometry.has_world,
+        keys.HAS_ORIENTATION: geometry.has_orientation,
         keys.MODALITY: geometry.modality,
     }
 

@@ -179,6 +179,8 @@ class TrainingSession:
     def _intensity_settings(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
         sources, labelled = self.report.sources, self.labels.points.items()
         derived = derive_window((*read_image(sources[id_], self.options), points) for id_, points in labelled)
+        # To give a window is to say that the volumes are CT.
+        derived["hounsfield"] = derived["hounsfield"] or not {"window_level", "window_width"}.isdisjoint(overrides)
         wanted = self.plan.hounsfield if "hounsfield" in overrides else derived["hounsfield"]
         return {name: value for name, value in derived.items() if wanted and name not in overrides}
 

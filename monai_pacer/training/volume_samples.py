@@ -23,6 +23,9 @@ _PATCH_SHIFT = 0.2
 # Hounsfield units mean the same in every scan, so their contrast is varied less.
 _LOG_GAMMA, _LOG_GAIN, _HOUNSFIELD_SHARE = 0.4, 0.25, 0.25
 _NOISE = 0.04
+# A field of view may end anywhere: the chance of such an end on each axis, and how far beyond a point it lies on
+# average, as a share of the side.
+_OVERVIEW_END_CHANCE, _PATCH_END_CHANCE, _END_DISTANCE = 0.15, 0.03, 0.2
 
 
 class VolumeSample(Randomizable, Transform):
@@ -53,7 +56,11 @@ class VolumeSample(Randomizable, Transform):
         index_map[:3, :3] = self._steps()
         index_map[:3, 3] = centre - index_map[:3, :3] @ (new - 1) / 2
         moved = warp(overview.float(), index_map, new.tolist(), 0.0)
-        return self._recontrasted(moved), transform_points(np.linalg.inv(index_map), points)
+        points = transform_points(np.linalg.inv(index_map), points)
+        kept = points[points.isfinite().all(1)]
+        box = self._field_of_view(new, kept[self.R.randint(len(kept))].numpy(), _OVERVIEW_END_CHANCE)
+        cut_off = ((points < torch.from_numpy(box[0]) - 0.5) | (points > torch.from_numpy(box[1]) - 0.5)).any(1)
+        return self._recontrasted(_within(moved, box)), points.masked_fill(cut_off[:, None], math.nan)
 
     def _patch(self, view: torch.Tensor, point: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Return a patch, and where ``point`` lies from its centre, in its voxels."""
@@ -67,7 +74,15 @@ class VolumeSample(Randomizable, Transform):
         positions = patch_positions((centre - start)[None], steps[None], self.plan.patch_size)
         patch = self._recontrasted(sample_at(box[None], positions)[0])
         noise = torch.randn(patch.shape, generator=torch.Generator().manual_seed(self.R.randint(2**31)))
-        return patch.add_(noise, alpha=self.R.uniform(0, _NOISE)), offset
+        sides = np.array(patch.shape[1:])
+        field = self._field_of_view(sides, offset.numpy() + (sides - 1) / 2, _PATCH_END_CHANCE)
+        return _within(patch.add_(noise, alpha=self.R.uniform(0, _NOISE)), field), offset
+
+    def _field_of_view(self, sides: np.ndarray, point: np.ndarray, chance: float) -> np.ndarray:
+        """Return the ``(2, 3)`` start and stop of a box around ``point``, which most often is the whole grid."""
+        reach = self.R.uniform(0, 2 * _END_DISTANCE, (2, 3)) * sides + 2
+        ends = np.where(self.R.random(3) < chance, point + reach * [[-1], [1]], [0 * sides, sides])
+        return np.rint(ends).clip(0, sides).astype(int)
 
     def _steps(self) -> np.ndarray:
         turn = Rotation.from_euler("xyz", self.R.uniform(-1, 1, 3) * self.plan.turn_degrees, degrees=True).as_matrix()
@@ -77,3 +92,10 @@ class VolumeSample(Randomizable, Transform):
     def _recontrasted(self, voxels: torch.Tensor) -> torch.Tensor:
         gamma, gain = self.R.uniform(-1, 1, 2) * (_HOUNSFIELD_SHARE if self.plan.hounsfield else 1)
         return voxels.clamp(min=1e-4).log_().mul_(math.exp(gamma * _LOG_GAMMA)).add_(gain * _LOG_GAIN).exp_()
+
+
+def _within(voxels: torch.Tensor, box: np.ndarray) -> torch.Tensor:
+    """Return ``(1, X, Y, Z)`` voxels, blank outside a box as a view is outside its volume."""
+    part, blanked = (slice(None), *map(slice, *box.tolist())), torch.zeros_like(voxels)
+    blanked[part] = voxels[part]
+    return blanked

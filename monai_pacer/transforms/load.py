@@ -111,6 +111,7 @@ def geometry_of(image: MetaTensor) -> ImageGeometry:
         exchange,
         bool(meta.get(meta_keys.HAS_WORLD, False)),
         str(meta.get(meta_keys.MODALITY, "")),
+        bool(meta.get(meta_keys.HAS_ORIENTATION, True)),
     )
 
 

@@ -14,14 +14,15 @@ from scipy.spatial.transform import Rotation
 
 from monai_pacer import InputError
 from monai_pacer.cli import main
+from monai_pacer.data.checks import check_dataset
 from monai_pacer.data.phantoms import write_label_csv
 from monai_pacer.data.volume_phantoms import draw_head, write_volume_phantoms
 from monai_pacer.inference import Predictor
 from monai_pacer.runs import RunFolder
 from monai_pacer.transforms import LoadCalibratedImage
-from tests.io.dicom_files import dicom, save
+from tests.io.dicom_files import dicom, save, save_series
 
-BRIEF = ["voxel_size=6", "patch_size=8", "patches_per_image=1", "steps_per_epoch=2", "warmup_epochs=1"]
+BRIEF = ["voxel_size=6", "patch_size=16", "patches_per_image=1", "steps_per_epoch=2", "warmup_epochs=1"]
 BRIEF = [word for entry in (*BRIEF, "epochs_per_stage=2") for word in ("--plan", entry)]
 
 
@@ -146,7 +147,8 @@ def test_a_loaded_volume_keeps_its_orientation_and_a_bare_array_is_refused(volum
     assert again.points == pytest.approx(expected.points, abs=1e-3)
     in_pixels = predictor(image, units="px")
     assert in_pixels.geometry.unit == "px"
-    assert in_pixels.points == pytest.approx(predictor(path, units="px").points, abs=1e-3)
+    with pytest.warns(UserWarning, match="thick slices"):
+        assert in_pixels.points == pytest.approx(predictor(path, units="px").points, abs=1e-3)
     for bare in (image.numpy(), image.numpy()[0]):
         with pytest.raises(InputError, match="LoadCalibratedImage"):
             predictor(bare)
@@ -214,3 +216,34 @@ def test_a_run_on_volumes_exports_as_a_bundle_and_not_as_onnx(volumes, tmp_path,
     assert run("export", volumes.run, "--format", "onnx", "--out", tmp_path / "onnx") == 2
     assert "--format bundle" in capsys.readouterr().err
     assert not (tmp_path / "onnx").exists()
+
+
+def test_volumes_without_orientation_or_of_mixed_modalities_are_named(volumes, tmp_path):
+    image = nibabel.load(volumes.unseen / "unseen_000.nii")
+    write_series(stored_as(image, "LPS"), tmp_path / "ct")
+    save_series(tmp_path / "mr", [0, 2, 4], Modality="MR")
+    bare = nibabel.Nifti1Image(np.asarray(image.dataobj), None)
+    bare.header.set_zooms(image.header.get_zooms())
+    nibabel.save(bare, tmp_path / "bare.nii")
+    unoriented, mixed = check_dataset(tmp_path).warnings
+    assert unoriented.startswith("Some volumes (bare.nii) state no orientation")
+    assert "CT (ct) and MR (mr)" in mixed
+    for given in (tmp_path / "bare.nii", LoadCalibratedImage()(tmp_path / "bare.nii")):
+        with pytest.warns(UserWarning, match="left and right may be swapped"):
+            Predictor.load(volumes.run)(given)
+
+
+def test_mr_is_seen_between_its_own_percentiles_unless_a_window_is_given(tmp_path):
+    truth = write_volume_phantoms(tmp_path / "mr", 2)
+    write_label_csv(truth, tmp_path / "labels.csv")
+    for gain, name in enumerate(truth.points, start=1):
+        image = nibabel.load(tmp_path / "mr" / name, mmap=False)
+        nibabel.save(nibabel.Nifti1Image(gain * abs(image.get_fdata() + 1000), image.affine), tmp_path / "mr" / name)
+    data = ("--images", tmp_path / "mr", "--landmarks", tmp_path / "labels.csv", "--stages", 0, *BRIEF)
+    assert run("train", *data, "--out", tmp_path / "a") == 0
+    predictor, image = Predictor.load(tmp_path / "a"), LoadCalibratedImage()(tmp_path / "mr" / name)
+    assert not predictor.plan.hounsfield
+    assert predictor(image / 64).ere == pytest.approx(predictor(image).ere, rel=1e-4)
+    assert run("train", *data, "--out", tmp_path / "b", "--plan", "window_level=-20") == 0
+    plan = RunFolder(tmp_path / "b").read_plan()
+    assert (plan.hounsfield, plan.window_level) == (True, -20)

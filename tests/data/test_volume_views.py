@@ -9,6 +9,7 @@ from monai_pacer.data.hounsfield import derive_window, is_ct
 from monai_pacer.data.views import ViewFrame, make_view
 from monai_pacer.geometry import ImageGeometry
 from monai_pacer.plan import Plan
+from monai_pacer.training import volume_samples
 from monai_pacer.training.volume_samples import VolumeSample
 
 PLAN = Plan(("a",), "mm", (64, 48, 32), "unet3d", voxel_size=1.25, overview_stride=2, patch_size=16, patch_step=1.0)
@@ -93,10 +94,20 @@ def test_a_volume_without_spacing_is_taken_to_have_the_usual_field_of_view():
     assert ViewFrame.of(geometry_of((256, 192, 128), np.eye(3), "px"), PLAN).size == (64, 48, 32)
 
 
-def test_a_huge_field_of_view_is_shrunk_with_a_warning():
+@pytest.mark.parametrize(("shape", "spacing"), [((512, 512, 400), (1000,) * 3), ((512, 512, 3), (500, 500, 1))])
+def test_a_huge_field_of_view_is_shrunk_with_a_warning(shape, spacing):
     with pytest.warns(UserWarning, match="Check its spacing"):
-        frame = ViewFrame.of(geometry_of((512, 512, 400), 1000 * np.eye(3)), PLAN)
-    assert np.prod(frame.size) / 2**3 < 1.05 * 2**22
+        frame = ViewFrame.of(geometry_of(shape, np.diag(spacing)), PLAN)
+    assert 2**21 < np.prod(frame.size) / 2**3 <= 2**22
+
+
+@pytest.mark.parametrize("side", range(60, 65))
+def test_one_wild_voxel_does_not_move_the_window_of_a_shrunken_volume(side):
+    geometry = geometry_of((side, 50, 40), 0.7 * np.eye(3))
+    voxels = 500 * blob(geometry, (30, 25, 20), 10)
+    clean = make_view(voxels, ViewFrame.of(geometry, PLAN))
+    voxels[0, 0, 0] = -32000
+    torch.testing.assert_close(make_view(voxels, ViewFrame.of(geometry, PLAN)), clean, atol=0.01, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -120,10 +131,14 @@ def test_the_window_holds_what_lies_around_the_landmarks():
         "window_width": 900,
     }
     assert derive_window([(voxels, geometry, in_tissue)])["window_width"] == 400
+    with pytest.warns(UserWarning, match="1 of the 2 labelled volumes look like CT"):
+        derive_window([(voxels, geometry, at_bone), (voxels + 1000, geometry, at_bone)])
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_training_sample_moves_its_labels_with_the_anatomy(seed):
+def test_a_training_sample_moves_its_labels_with_the_anatomy(seed, monkeypatch):
+    monkeypatch.setattr(volume_samples, "_OVERVIEW_END_CHANCE", 0)  # An end would cut into the blob.
+    monkeypatch.setattr(volume_samples, "_PATCH_END_CHANCE", 0)
     geometry, point = geometry_of((72, 56, 40), np.eye(3)), np.array([40.3, 25.6, 21.2])
     view = torch.from_numpy(blob(geometry, point, 2.5))[None]
     label = torch.tensor(np.stack([point, [np.nan] * 3])).float()
@@ -136,9 +151,22 @@ def test_a_training_sample_moves_its_labels_with_the_anatomy(seed):
     assert sample["image"]["patch_landmarks"].tolist() == [0] * PLAN.patches_per_image
 
 
-def test_a_training_sample_is_never_mirrored():
+def test_a_training_sample_is_never_mirrored(monkeypatch):
+    monkeypatch.setattr(volume_samples, "_OVERVIEW_END_CHANCE", 0)
     corners = torch.tensor([[30.0, 20, 14], [40, 20, 14], [30, 30, 14], [30, 20, 24]])
     item = {"view": torch.rand(1, 64, 48, 32), "overview": torch.rand(1, 32, 24, 16), "label": corners}
     for seed in range(20):
         moved = VolumeSample(PLAN).set_random_state(seed)(item)["label"]["coarse"]
         assert ((moved[1:] - moved[0]).diagonal() > 0).all()
+
+
+def test_a_sample_that_is_cut_short_keeps_only_the_labels_that_it_shows():
+    label = torch.tensor([[18.0, 14, 10], [32, 24, 16], [46, 34, 22]])
+    item, masked = {"view": torch.ones(1, 64, 48, 32), "overview": torch.ones(1, 32, 24, 16), "label": label}, 0
+    for seed in range(60):
+        sample = VolumeSample(dataclasses.replace(PLAN, turn_degrees=0, zoom=0)).set_random_state(seed)(item)
+        shown = [point for point in sample["label"]["coarse"] if point.isfinite().all()]
+        assert shown
+        assert all(sample["image"]["overview"][0][tuple((2 * point + 0.5).round().long())] > 0.5 for point in shown)
+        masked += len(label) - len(shown)
+    assert masked > 5
