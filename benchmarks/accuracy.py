@@ -45,6 +45,7 @@ TABLES = {
         "U-Net, `all`": ["unet-all"],
         "Plain method": ["plain"],
         "`--preset quick`": ["quick"],
+        "`--preset thorough`": ["thorough"],
     },
 }
 

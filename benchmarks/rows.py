@@ -90,6 +90,7 @@ ROWS = {
     },
     "plain": Row(CEPHALOGRAMS, "5a", {"plan": {"shape_prior": False, "mode_smoothing": 0, "average_decay": 0}}),
     "quick": Row(CEPHALOGRAMS, "5a", {"preset": "quick"}),
+    "thorough": Row(CEPHALOGRAMS, "5a", {"preset": "thorough"}),
 }
 SPOILED_PREFIX = "spoiled-"
 

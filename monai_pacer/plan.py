@@ -30,7 +30,9 @@ _MAY_BE_ZERO = (
     "stages",
     "seed",
     "voxel_size",
+    "bending",
 )
+_MOST_BENDING = 0.02
 _LARGEST = 2**32
 _BELOW_ONE = ("head_dropout", "average_decay", "labelled_share")
 
@@ -74,6 +76,7 @@ class Plan:
         hounsfield: whether volumes are CT, and seen through one window, rather than between their own percentiles.
         window_level: the middle of that window, in Hounsfield units.
         window_width: its width.
+        bending: how far the ``augmented_copies`` are bent, as a share of the view's side.
     """
 
     landmarks: tuple[str, ...]
@@ -109,6 +112,7 @@ class Plan:
     hounsfield: bool = False
     window_level: float = 0.0
     window_width: float = 2000.0
+    bending: float = 0.0
 
     def __post_init__(self) -> None:
         Gate(self.gate, self.stages, self.cap, self.seed)
@@ -125,6 +129,8 @@ class Plan:
             )
         if volumes:
             self._check_for_volumes()
+        if self.bending > _MOST_BENDING:
+            raise InputError(f"The plan's bending is {self.bending}, which tears images. Give at most {_MOST_BENDING}.")
         if max(self.encoder_blocks) > 12 or list(self.encoder_blocks) != sorted(set(self.encoder_blocks)):
             raise InputError(f"The plan's encoder_blocks is {list(self.encoder_blocks)}. Give rising numbers up to 12.")
         if self.feature_channels > 384 * len(self.encoder_blocks):

@@ -12,6 +12,7 @@ from monai_pacer.data.volume_views import upright_extent
 from monai_pacer.errors import InputError, did_you_mean
 from monai_pacer.geometry import ImageGeometry
 from monai_pacer.io.points import Labels
+from monai_pacer.networks.dinov2 import PATCH
 from monai_pacer.plan import DETECTORS, ENCODER_STRIDE, OVERVIEW_MULTIPLE, Plan, view_multiple
 
 AUTO = "auto"
@@ -22,7 +23,7 @@ class Preset(NamedTuple):
     """How much work a run does.
 
     Attributes:
-        tokens: about how many patches the encoder cuts a view into.
+        tokens: about how many patches the encoder cuts a view into, where the images have the detail for them.
         encoded_copies: about how many augmented copies the labelled images get between them.
         visits: how often a stage that admits the whole pool sees each image, at least.
         settings: further entries of the plan.
@@ -47,15 +48,23 @@ PRESETS = {
         2**15,
         {"warmup_epochs": 6, "epochs_per_stage": 1, "patch_size": 24},
     ),
-    "default": Preset(832, 50, 2, {}, 2**17, {"warmup_epochs": 12, "epochs_per_stage": 4}),
+    "default": Preset(1248, 50, 2, {}, 2**17, {"warmup_epochs": 12, "epochs_per_stage": 4}),
     "thorough": Preset(
-        832, 100, 6, {"warmup_epochs": 12, "epochs_per_stage": 8}, 2**17, {"warmup_epochs": 30, "epochs_per_stage": 12}
+        1800,
+        100,
+        3,
+        {"warmup_epochs": 12, "epochs_per_stage": 4, "patches_per_image": 8, "average_decay": 0.995},
+        2**17,
+        {"warmup_epochs": 30, "epochs_per_stage": 12},
     ),
 }
 _FOR_VOLUMES = {"batch_size": 2, "patch_size": 32, "patch_step": 1.0, "patches_per_image": 8, "turn_degrees": 15.0}
 # With a coarser overview, the coarse level's error would reach the edge of the fine level's window.
 _LARGEST_OVERVIEW_STRIDE = 5
 _USUAL_EXTENT_PERCENTILE = 75
+# More patches than this only pay while each still covers as many of an image's own pixels as the encoder takes.
+_TOKENS_FOR_ANY_IMAGE = 832
+_BENDING = 0.009
 _WINDOW_PER_RADIUS = 0.47
 _PATCH_STEP_RANGE = (1.2, 2.4)
 
@@ -81,8 +90,10 @@ def make_plan(
     pool_size = len(geometries) - len(labels.points)
     derived: dict[str, Any] = {
         "epochs_per_stage": max(plan.epochs_per_stage, math.ceil(work.visits * pool_size / pool_per_epoch)),
-        "augmented_copies": math.ceil(work.encoded_copies / len(labels.points)) if detector == "dinov2" else 0,
+        "augmented_copies": 0,
     }
+    if detector == "dinov2":
+        derived |= {"augmented_copies": math.ceil(work.encoded_copies / len(labels.points)), "bending": _BENDING}
     if plan.spatial_dims == 2:
         derived["patch_step"] = _patch_step(geometries, labels, plan)
     if detector == "unet":
@@ -113,8 +124,10 @@ def derive_view_size(
     """Return the 2D grid with the images' median shape and the preset's area. It does not depend on the labels."""
     extents = np.array([geometry.spacing * geometry.shape for geometry in geometries.values()])
     aspect = float(np.clip(np.median(extents[:, 0] / extents[:, 1]), 1 / 8, 8))
+    detail = np.median([math.prod(geometry.shape) for geometry in geometries.values()]) / PATCH**2
+    tokens = min(_preset(preset).tokens, max(_TOKENS_FOR_ANY_IMAGE, 0 if detector == "unet" else detail))
     # The U-Net sees its whole view, where the frozen encoder sees half the size.
-    side = math.sqrt(_preset(preset).tokens) * ENCODER_STRIDE / (2 if detector == "unet" else 1)
+    side = math.sqrt(tokens) * ENCODER_STRIDE / (2 if detector == "unet" else 1)
     multiple = view_multiple(detector)
     return tuple(max(2, round(side * aspect**power / multiple)) * multiple for power in (0.5, -0.5))
 
@@ -171,4 +184,6 @@ def _patch_step(geometries: Mapping[str, ImageGeometry], labels: Labels, plan: P
         view_pixel = (geometry.spacing * geometry.shape / plan.view_size).max()
         radius = np.sqrt(np.nanmean(geometry.distances(points, np.nanmean(points, axis=0)) ** 2))
         steps.append(max(_WINDOW_PER_RADIUS * radius / plan.patch_size, geometry.spacing.min() / 2) / view_pixel)
-    return round(float(np.clip(np.median(steps), *_PATCH_STEP_RANGE)), 2)
+    # A view with more detail than usual needs longer steps for a window over the same anatomy.
+    finer = max(1.0, round(math.sqrt(math.prod(plan.view_size) / _TOKENS_FOR_ANY_IMAGE) / ENCODER_STRIDE, 1))
+    return round(float(np.clip(np.median(steps), _PATCH_STEP_RANGE[0], finer * _PATCH_STEP_RANGE[1])), 2)

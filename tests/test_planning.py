@@ -17,8 +17,13 @@ def plan_for(shape=(2000, 1000), spacing=(0.1, 0.4), pool=20, size=30, **options
 
 
 def test_the_view_has_the_shape_of_the_anatomy_and_not_of_the_array():
-    # 200 x 400 mm, on about 832 tokens of 28 pixels: 20 x 41.
-    assert plan_for().view_size == (560, 1148)
+    # 200 x 400 mm, on about 1,248 tokens of 28 pixels: 25 x 50.
+    assert plan_for().view_size == (700, 1400)
+
+
+@pytest.mark.parametrize(("side", "tokens"), [(128, 29), (448, 32), (3000, 35)])
+def test_only_images_with_the_detail_get_more_than_832_tokens(side, tokens):
+    assert plan_for(shape=(side, side), spacing=(1, 1)).view_size == (28 * tokens,) * 2
 
 
 def test_scaling_the_spacing_changes_nothing():
@@ -52,6 +57,7 @@ def test_an_override_wins_over_what_is_derived():
         ({"seed": 2**64}, "below 4294967296"),
         ({"labelled_share": 1}, "below 1"),
         ({"view_size": [100, 100]}, "multiples of 28"),
+        ({"bending": 0.5}, "at most 0.02"),
         ({"view_size": 448}, "list"),
         ({"encoder_blocks": [13]}, "up to 12"),
         ({"detector": "unett"}, "'unet'"),

@@ -65,6 +65,9 @@ class TwoLevelSample(Randomizable, Transform):
         offsets = self._uniform(_PATCH_SHIFT * size, count, 2)
         centres = points[landmarks] - (steps @ offsets[..., None])[..., 0]
         patches = sample_at(item["view"][None].float(), patch_positions(centres, steps, size))
+        in_copy = transform_points(item["point_maps"][copy].numpy(), points)
+        if "point_shifts" in item:
+            in_copy += item["point_shifts"][copy]
         return {
             "image": {
                 "features": item["features"][copy].float(),
@@ -72,7 +75,7 @@ class TwoLevelSample(Randomizable, Transform):
                 "patch_landmarks": landmarks,
             },
             "label": {
-                "coarse": to_coarse_cells(transform_points(item["point_maps"][copy].numpy(), points)),
+                "coarse": to_coarse_cells(in_copy),
                 "fine": (offsets + size / 2) / PATCH_PIXELS_PER_CELL - 0.5,
             },
         }

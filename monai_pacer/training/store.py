@@ -13,10 +13,12 @@ from safetensors.torch import load_file, save
 
 from monai_pacer import distributed
 from monai_pacer.errors import InputError
+from monai_pacer.grids import transform_points
 from monai_pacer.inference.encoding import CachedEncoding
 from monai_pacer.io.atomic import atomic_path
 from monai_pacer.networks import TwoLevelDetector, VolumeDetector
 from monai_pacer.progress import progress
+from monai_pacer.training.bending import bend
 from monai_pacer.training.samples import ViewSample
 
 logger = logging.getLogger(__name__)
@@ -29,7 +31,8 @@ class StoredImages:
 
     An item has ``id`` and ``view``, and ``label`` if it is labelled. With a frozen encoder it also has ``features``,
     ``(N, C, *grid)``, of the view and then of its augmented copies, and ``point_maps``, ``(N, 4, 4)``, onto them.
-    A volume has its ``overview``.
+    If it is labelled, ``point_shifts``, ``(N, K, D)``, say how much further bending moved its points in each. A volume
+    has its ``overview``.
 
     Args:
         folder: where ``store`` puts the files.
@@ -74,13 +77,19 @@ class StoredImages:
         if isinstance(detector, TwoLevelDetector):
             # Seeded by the image alone, so that another seed or more labels find the copies in the cache.
             augment = ViewSample(detector.plan).set_random_state(int(encoding.report.digests[image_id][:7], 16))
-            features, point_maps = [], []
+            features, point_maps, shifts = [], [], []
             for number in range(copies + 1):
                 copy, point_map = augment.draw(view) if number else (view, np.eye(4))  # type: ignore[attr-defined]
+                if image_id in self.labels:
+                    moved = bent = transform_points(point_map, self.labels[image_id])
+                    if number and detector.plan.bending:
+                        copy, bent = bend(copy, moved, detector.plan.bending, augment.R)
+                    shifts.append(bent - moved)
                 raw = encoding.features(copy.half()).to(detector.device, torch.float32)
                 features.append(detector.projection(raw[None])[0].half().cpu())
                 point_maps.append(torch.from_numpy(point_map))
             tensors |= {"features": torch.stack(features), "point_maps": torch.stack(point_maps)}
+            tensors |= {"point_shifts": torch.stack(shifts)} if shifts else {}
         elif isinstance(detector, VolumeDetector):
             tensors["overview"] = detector.overview(view[None])[0].half().cpu()
         with atomic_path(self._path(image_id)) as partial:

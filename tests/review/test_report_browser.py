@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from monai_pacer.data.volume_phantoms import write_volume_phantoms
 from monai_pacer.io.source import ImageSource
 from monai_pacer.io.spacing import SpacingOptions
 from monai_pacer.review.report import write_report
@@ -181,3 +182,19 @@ def test_an_empty_pool_gives_a_summary_alone(show):
     page = show([], stages=[stage], labelled=5)
     assert page.inner_text(".headline") == "No images were predicted, so there is nothing to review."
     assert page.locator("section").count() == 1
+
+
+def test_a_volumes_card_shows_its_three_most_doubtful_points_and_enlarges_to_all(show, tmp_path):
+    truth = write_volume_phantoms(tmp_path, 1)
+    found = from_file(tmp_path / "phantom_000.nii", truth.points["phantom_000.nii"])
+    names = (*HOSTILE, *"abcd")
+    page = show([dataclasses.replace(found, names=names, ere=np.array([1.0, 8, 2, 7, 3, 6, 4, 5]), columns={})])
+    assert page.locator(".gallery .point:visible bdi").all_inner_texts() == [HOSTILE[1], HOSTILE[3], "b"]
+    page.click("#case-1")
+    assert page.locator("#enlarged .point:visible").count() == 8
+    circle, picture = (page.locator(f"#enlarged .point {tag}").first for tag in ("circle", "image"))
+    side = 0.4 * np.cbrt((found.geometry.spacing * found.geometry.shape).prod())
+    box, whole = circle.bounding_box(), picture.bounding_box()
+    assert box["width"] == pytest.approx(16 / side * whole["height"], abs=6)
+    assert box["x"] + box["width"] / 2 == pytest.approx(whole["x"] + whole["width"] / 6, abs=1)
+    assert page.evaluate("window.ran") is None

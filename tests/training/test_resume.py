@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -186,3 +187,20 @@ def test_resuming_keeps_the_principal_axes_that_other_hardware_might_flip(phanto
     monkeypatch.setattr(FeatureProjection, "fit", flipped_fit)
     assert main(words) == 0
     assert_same_run(tmp_path / "run", tiny_run)
+
+
+def test_an_unfinished_run_of_format_1_resumes_with_the_settings_that_it_had(phantoms, tmp_path, capsys, monkeypatch):
+    run, words = RunFolder(tmp_path / "run"), train_words(phantoms, tmp_path / "run")
+    with monkeypatch.context() as patch:
+        MOMENTS["middle of a stage"](patch, fill_disk)
+        assert main([*words, "--plan", "bending=0"]) == 2
+    stored = json.loads(run.inputs.read_bytes())
+    known = json.loads((Path(__file__).parents[1] / "data/run_format_1/run/configs/plan.json").read_bytes())
+    kept = {
+        name: value for name, value in stored["settings"].items() if name in (*known, "starting weights", "processes")
+    }
+    run.inputs.write_text(json.dumps(stored | {"format_version": 1, "settings": kept}))
+    assert main(words) == 2
+    assert "these settings changed: bending (0.0 to " in capsys.readouterr().err
+    assert main([*words, "--plan", "bending=0"]) == 0
+    assert "Resuming after epoch 3" in capsys.readouterr().err
