@@ -85,6 +85,8 @@ def _draw(folder: Path, truth: Labels, mean_error: float) -> None:
     figure.suptitle(
         f"Synthetic {'head CT' if is_volume else 'radiographs'}, {LABELLED} labels: {mean_error:.2f} mm error on "
         f"{len(ranked)} unseen images"
+        + "\nEach row has the sagittal, coronal and axial slices through one of a volume's three worst points"
+        * is_volume
     )
     *panels, chart = figure.subplots(1, 4, width_ratios=(1, 1, 1, 1.2))
     for axes, title, rank in zip(panels, ("Best", "Median", "Worst"), (0, len(ranked) // 2, -1), strict=True):
@@ -93,9 +95,7 @@ def _draw(folder: Path, truth: Labels, mean_error: float) -> None:
         true, found = show(axes, *read_image(folder / "test" / image_id), truth.points[image_id], predicted[image_id])
         axes.plot(*true.T, "o", color="#00d5ff", markerfacecolor="none", markersize=9, label="true")
         axes.plot(*found.T, "+", color="#ff7a00", markersize=7, label="predicted")
-        axes.set_title(
-            f"{title}: {errors[image_id]:.2f} mm" + "\nSagittal, coronal and axial at its 3 worst points" * is_volume
-        )
+        axes.set_title(f"{title}: {errors[image_id]:.2f} mm")
         axes.set_axis_off()
     panels[0].legend(loc="upper left" if is_volume else "lower left", bbox_to_anchor=(0, 0), ncols=1 + is_volume)
     _draw_stages(chart, json.loads(RunFolder(folder / "run").stages.read_bytes()))
