@@ -43,6 +43,8 @@ TABLES = {
         "U-Net, `none`": ["unet-none"],
         "U-Net, `ere`": ["unet-ere"],
         "U-Net, `all`": ["unet-all"],
+        "U-Net, spoiled pool, `ere` with `--cap 80`": ["unet-spoiled-ere"],
+        "U-Net, spoiled pool, `all`": ["unet-spoiled-all"],
         "Plain method": ["plain"],
         "`--preset quick`": ["quick"],
         "`--preset thorough`": ["thorough"],

@@ -88,6 +88,10 @@ ROWS = {
         f"unet-{gate}": Row(CEPHALOGRAMS, "5a", {"detector": "unet", "gate": gate, "plan": _UNET_PLAN})
         for gate in ("none", "ere", "all")
     },
+    **{
+        f"unet-spoiled-{name}": Row(CEPHALOGRAMS, "5a", {"detector": "unet", "plan": _UNET_PLAN, **gate}, spoiled=True)
+        for name, gate in (("ere", {"cap": 80}), ("all", {"gate": "all"}))
+    },
     "plain": Row(CEPHALOGRAMS, "5a", {"plan": {"shape_prior": False, "mode_smoothing": 0, "average_decay": 0}}),
     "quick": Row(CEPHALOGRAMS, "5a", {"preset": "quick"}),
     "thorough": Row(CEPHALOGRAMS, "5a", {"preset": "thorough"}),
