@@ -23,7 +23,7 @@ from speed import timed
 from torch.nn import functional as F
 
 from monai_pacer.geometry import apply_affine
-from monai_pacer.runs import RunFolder, write_json
+from monai_pacer.runs import write_json
 
 LABELLED, POOL, UNSEEN = 5, 35, 20
 LARGE = (512, 512, 400)
@@ -66,9 +66,7 @@ def train(work: Path, gate: str) -> dict[str, float]:
     shutil.rmtree(cache, ignore_errors=True)
     data = ("--images", work / "train", "--landmarks", work / "labels.csv", "--cache-dir", cache)
     seconds, peak = timed("monai_pacer", "train", *data, "--out", run, "--gate", gate, "--overwrite")
-    plan = RunFolder(run).read_plan()
-    steps = plan.steps_per_epoch * (plan.warmup_epochs + plan.stages * plan.epochs_per_stage)
-    return {"seconds": seconds, "peak": peak, "steps": steps, "threads": torch.get_num_threads()}
+    return {"seconds": seconds, "peak": peak}
 
 
 def write_large(source: Path, path: Path) -> None:
@@ -82,7 +80,7 @@ def write_large(source: Path, path: Path) -> None:
 
 
 def write_padded(source: Path, path: Path) -> None:
-    """Write a copy in the corner of the large grid, at its own voxel size: the largest view that there can be."""
+    """Write a copy in the corner of the large grid, at its own voxel size, which makes a far larger view."""
     image = nibabel.load(source)
     padding = [(0, side - own) for side, own in zip(LARGE, image.shape, strict=True)]
     _save(np.pad(np.asarray(image.dataobj), padding), image.affine, path)
@@ -119,21 +117,17 @@ def main() -> None:
     # Every copy is centred on the world's origin, so this baseline gains from a fixed place too.
     mean_shape = read_points(work / "labels.csv", work / "train").mean(0)
     rows = {"The labels' mean shape": summarise(np.linalg.norm(truth - mean_shape, axis=-1))}
-    costs = {}
-    for gate, title in GATES.items():
-        trained = costs[f"Training, `--gate {gate}`, cold cache"] = kept(f"{gate}-train", train, work, gate)
-        print(f"{gate}: {trained['steps']} steps on {trained['threads']} thread(s)")
-        rows[title] = kept(f"{gate}-test", predict, work / gate, work / "test", truth)
-    for gate, title in GATES.items():
-        rows[f"`icbm152`: {title.lower().replace('ere', 'ERE')}"] = kept(
-            f"{gate}-icbm152", predict, work / gate, work / "icbm152", template
-        )
-    costs[f"Predicting the {UNSEEN} unseen copies"] = rows[GATES["ere"]]
+    costs = {"Training, cold cache": kept("ere-train", train, work, "ere")}
+    costs[f"Predicting the {UNSEEN} unseen copies"] = kept("ere-test", predict, work / "ere", work / "test", truth)
     for name, write, title in (("fine", write_large, "finer voxels"), ("wide", write_padded, "a far wider field")):
         if not (work / name).is_dir():
             write(min((work / "test").iterdir()), work / name / "large.nii")
         result = kept(name, predict, work / "ere", work / name, truth[:1])
         costs[f"Predicting one of 512 x 512 x 400, with {title}: {result['mre']:.2f} mm off"] = result
+    kept("none-train", train, work, "none")
+    for name, points, prefix in (("test", truth, ""), ("icbm152", template, "`icbm152`. ")):
+        for gate, title in GATES.items():
+            rows[prefix + title] = kept(f"{gate}-{name}", predict, work / gate, work / name, points)
 
     columns = {"mre": "MRE, mm", "within_2": "≤ 2 mm, %", "within_4": "≤ 4", "p95": "95th, mm", "worst": "Worst, mm"}
     columns |= {"spearman": "Spearman, landmarks", "marked": "Marked, %"}
