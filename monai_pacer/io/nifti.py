@@ -62,7 +62,7 @@ def read_nifti_header(path: Path) -> ImageHeader:
         lambda _: _read_voxels(data_path, offset, header, shape),
         lambda: itk_affine(path, "NiftiImageIO") if spacing.usable and nifti_version(head) == 1 else None,
         axes=np.eye(4) if axes is None else axes,
-        placed=axes is not None and max(header["sform_code"], header["qform_code"]) > 0,
+        placed=axes is not None and bool(max(header["sform_code"], header["qform_code"]) > 0),
     )
 
 

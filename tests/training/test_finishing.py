@@ -19,7 +19,7 @@ def read_rows(run):
 
 def test_a_run_ends_with_an_estimate_and_a_report(tiny_run, phantoms):
     estimate = json.loads((tiny_run / "eval" / "estimate.json").read_text())
-    assert estimate["format_version"] == 1
+    assert estimate["format_version"] == 2
     assert list(estimate["per_image"]) == list(phantoms.truth.points)[:3]
     assert estimate["summary"][:30] in (tiny_run / "eval" / "report.html").read_text()
     assert b"phantom" not in (tiny_run / "models" / "risk.pt").read_bytes()
