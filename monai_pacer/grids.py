@@ -83,6 +83,15 @@ def transform_points(affine: np.ndarray, points: torch.Tensor | np.ndarray) -> t
     return (points.cpu().double() @ matrix[:dims, :dims].T + matrix[:dims, 3]).to(points.device, torch.float32)
 
 
+def about_centres(linear: np.ndarray, old_shape: np.ndarray, new_shape: np.ndarray) -> np.ndarray:
+    """Return the index map with this linear part that takes the new grid's centre to the old one's."""
+    dims = len(linear)
+    index_map = np.eye(4)
+    index_map[:dims, :dims] = linear
+    index_map[:dims, 3] = (old_shape - 1) / 2 - linear @ ((new_shape - 1) / 2)
+    return index_map
+
+
 def between_affines(from_affine: np.ndarray, to_affine: np.ndarray, dims: int) -> np.ndarray:
     """Return the 4x4 map from one grid's indices to another's, given both grids' 4x4 affines."""
     # The pseudo-inverse also serves a plane that lies obliquely in space.

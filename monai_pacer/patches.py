@@ -37,3 +37,10 @@ def sample_at(
     where = ((positions + 0.5) * (2 / sizes) - 1).flip(-1)
     images = images.expand(len(positions), *images.shape[1:])
     return F.grid_sample(images, where, mode, padding, align_corners=False)
+
+
+def standardised(maps: torch.Tensor, floor: float = 0.02) -> torch.Tensor:
+    """Centre each channel of ``(N, C, *grid)`` maps, and divide each sample by its spread plus ``floor``."""
+    grid = tuple(range(2, maps.ndim))
+    centred = maps - maps.mean(grid, keepdim=True)
+    return centred / (centred.square().mean((1, *grid), keepdim=True).sqrt() + floor)

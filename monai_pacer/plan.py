@@ -121,7 +121,7 @@ class Plan:
         if self.detector not in DETECTORS:
             raise InputError(f"Unknown detector {self.detector!r}. {did_you_mean(self.detector, DETECTORS)}")
         volumes = self.detector == "unet3d"
-        multiple = self.overview_stride * OVERVIEW_VOXELS_PER_CELL if volumes else view_multiple(self.detector)
+        multiple = self.overview_cell if volumes else view_multiple(self.detector)
         if len(self.view_size) != 2 + volumes or any(size % multiple for size in self.view_size):
             raise InputError(
                 f"The plan's view_size is {list(self.view_size)}. "
@@ -152,6 +152,11 @@ class Plan:
     @property
     def spatial_dims(self) -> int:
         return len(self.view_size)
+
+    @property
+    def overview_cell(self) -> int:
+        """The view voxels along a side of a cell of a volume's coarse heatmap."""
+        return self.overview_stride * OVERVIEW_VOXELS_PER_CELL
 
     def with_overrides(self, overrides: Mapping[str, Any]) -> Plan:
         """Return a copy with a user's entries, refusing a mistyped name with the nearest valid one."""

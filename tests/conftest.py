@@ -51,12 +51,10 @@ def shared_data():
     return path
 
 
-@pytest.fixture(scope="session")
-def phantoms(tmp_path_factory):
-    """Read-only: ``images`` holds 3 labelled phantoms and a pool of 7, and ``unseen`` 4 more."""
-    root = tmp_path_factory.mktemp("phantoms")
-    truth = write_phantoms(root / "images", 10, seed=0)
-    unseen_truth = write_phantoms(root / "unseen", 4, seed=1, prefix="unseen")
+def write_cohort(root, write, known, unseen):
+    """Write ``known`` images, of which the first three are labelled, and ``unseen`` more."""
+    truth = write(root / "images", known, seed=0)
+    unseen_truth = write(root / "unseen", unseen, seed=1, prefix="unseen")
     write_label_csv(truth, root / "labels.csv", list(truth.points)[:3])
     write_label_csv(unseen_truth, root / "unseen.csv")
     return SimpleNamespace(
@@ -67,6 +65,12 @@ def phantoms(tmp_path_factory):
         unseen_labels=root / "unseen.csv",
         unseen_truth=unseen_truth,
     )
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """Read-only: ``images`` holds 3 labelled phantoms and a pool of 7, and ``unseen`` 4 more."""
+    return write_cohort(tmp_path_factory.mktemp("phantoms"), write_phantoms, 10, 4)
 
 
 @pytest.fixture(scope="session")
@@ -83,18 +87,8 @@ def tiny_run(phantoms, tmp_path_factory):
 def volumes(tmp_path_factory):
     """Read-only: ``images`` holds 3 labelled CT phantoms and a pool of 4, ``unseen`` 3 more, and ``run`` their run."""
     root = tmp_path_factory.mktemp("volumes")
-    truth = write_volume_phantoms(root / "images", 7, seed=0)
-    unseen_truth = write_volume_phantoms(root / "unseen", 3, seed=1, prefix="unseen")
-    write_label_csv(truth, root / "labels.csv", list(truth.points)[:3])
-    write_label_csv(unseen_truth, root / "unseen.csv")
-    found = SimpleNamespace(
-        images=root / "images",
-        labels=root / "labels.csv",
-        unseen=root / "unseen",
-        unseen_labels=root / "unseen.csv",
-        unseen_truth=unseen_truth,
-        run=root / "run",
-    )
+    found = write_cohort(root, write_volume_phantoms, 7, 3)
+    found.run = root / "run"
     run_config(
         "train",
         dataset_dir=found.images,

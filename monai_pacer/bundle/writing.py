@@ -13,7 +13,7 @@ import torch
 from monai_pacer import __version__
 from monai_pacer.io.atomic import atomic_path
 from monai_pacer.networks import Detector
-from monai_pacer.plan import OVERVIEW_VOXELS_PER_CELL, Plan
+from monai_pacer.plan import Plan
 from monai_pacer.runs import TEMPLATE, RunFolder, save_tensors, write_json
 
 
@@ -35,7 +35,7 @@ def _metadata(plan: Plan) -> dict[str, Any]:
         "numpy_version": np.__version__,
         "required_packages_version": {"monai-pacer": __version__, "pytorch-ignite": version("pytorch-ignite")},
     }
-    stride = plan.overview_stride * OVERVIEW_VOXELS_PER_CELL if plan.spatial_dims == 3 else 2
+    stride = plan.overview_cell if plan.spatial_dims == 3 else 2
     tensors = metadata["network_data_format"]
     tensors["inputs"]["image"]["spatial_shape"] = list(plan.view_size)
     if plan.spatial_dims == 3:

@@ -11,6 +11,7 @@ import torch
 
 from monai_pacer.data.volume_views import make_volume_view, upright_grid, upright_map
 from monai_pacer.geometry import ImageGeometry, apply_affine
+from monai_pacer.grids import about_centres
 from monai_pacer.io.images import read_image, reduction_factor
 from monai_pacer.io.source import ImageSource
 from monai_pacer.io.spacing import SpacingOptions
@@ -52,10 +53,7 @@ class ViewFrame(NamedTuple):
         spacing, old, new = self.geometry.spacing, np.array(self.geometry.shape), np.array(self.size)
         # Rounded, so that scaling every spacing by one factor gives the very same view.
         steps = np.round((old * spacing / new).max() / spacing, 9)
-        index_map = np.eye(4)
-        index_map[range(len(old)), range(len(old))] = steps
-        index_map[: len(old), 3] = (old - 1) / 2 - steps * (new - 1) / 2
-        return index_map
+        return about_centres(np.diag(steps), old, new)
 
     @property
     def linear(self) -> np.ndarray:

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from monai_pacer.geometry import ImageGeometry
-from monai_pacer.plan import OVERVIEW_VOXELS_PER_CELL, Plan, most_view_voxels
+from monai_pacer.grids import about_centres
+from monai_pacer.plan import Plan, most_view_voxels
 from monai_pacer.transforms.sampling import scale_and_shift, warp
 
 NO_ORIENTATION = (
@@ -36,7 +37,7 @@ def upright_grid(geometry: ImageGeometry, plan: Plan) -> tuple[tuple[int, ...], 
     extent = upright_extent(geometry)
     # With a unit other than training's, the scale is unknown, and the field of view is taken to be the usual one.
     step = plan.voxel_size if geometry.unit == plan.unit else float(np.cbrt((extent / plan.view_size).prod()))
-    cell, wanted = plan.overview_stride * OVERVIEW_VOXELS_PER_CELL, step
+    cell, wanted = plan.overview_cell, step
     while (excess := math.prod(whole_cells(extent / step, cell)) / most_view_voxels(plan.overview_stride)) > 1:
         step *= max(1.01, excess ** (1 / 3))
     if step > wanted:
@@ -55,11 +56,9 @@ def whole_cells(sides: np.ndarray, cell: int) -> tuple[int, ...]:
 
 def upright_map(geometry: ImageGeometry, size: np.ndarray, step: float) -> np.ndarray:
     """Return the 4x4 map from the indices of an upright grid to those of the volume, which shares its centre."""
-    index_map = np.eye(4)
     # Rounded, so that scaling every spacing by one factor gives the very same view.
-    index_map[:3, :3] = np.round(np.linalg.inv(geometry.affine[:3, :3]) * step, 9)
-    index_map[:3, 3] = (np.array(geometry.shape) - 1) / 2 - index_map[:3, :3] @ (size - 1) / 2
-    return index_map
+    steps = np.round(np.linalg.inv(geometry.affine[:3, :3]) * step, 9)
+    return about_centres(steps, np.array(geometry.shape), size)
 
 
 def make_volume_view(
@@ -92,8 +91,7 @@ def _without_finer_detail(volume: torch.Tensor, index_map: np.ndarray, fill: flo
         return volume, index_map
     # Even sides, like the view's, so that for an upright volume the second interpolation blurs nothing.
     new = np.where(steps > 1 + 1e-4, whole_cells(old / steps, 2), old)
-    shrink = np.diag([*steps, 1.0])
-    shrink[:3, 3] = (old - 1) / 2 - steps * (new - 1) / 2
+    shrink = about_centres(np.diag(steps), old, new)
     return scale_and_shift(volume, shrink, new.tolist(), fill), np.linalg.solve(shrink, index_map)
 
 

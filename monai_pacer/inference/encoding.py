@@ -48,9 +48,10 @@ class CachedEncoding:
         return self.cache.get(key, lambda: {"features": detector.encode(view[None])[0].half().cpu()})["features"]
 
     @torch.no_grad()
-    def detect(self, view: torch.Tensor, frame: ViewFrame) -> Detection:
-        """Return a view's landmarks, from cached features where the detector has a frozen encoder."""
-        detector, features = self.detector, None
-        if isinstance(detector, TwoLevelDetector):
-            features = detector.projection(self.features(view)[None].to(detector.device, torch.float32))[0]
-        return detector.locate(view, frame.linear, features)
+    def detect(self, view: torch.Tensor, frame: ViewFrame, features: torch.Tensor | None = None) -> Detection:
+        """Return a view's landmarks. A frozen encoder's raw ``features`` come from the cache unless they are given."""
+        detector = self.detector
+        if not isinstance(detector, TwoLevelDetector):
+            return detector.locate(view, frame.linear)
+        raw = self.features(view) if features is None else features
+        return detector.locate(view, frame.linear, detector.projection(raw[None].to(detector.device, torch.float32))[0])

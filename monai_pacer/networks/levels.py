@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from monai_pacer.networks.coarse_to_fine import PATCH_PIXELS_PER_CELL as PATCH_PIXELS_PER_CELL
 from monai_pacer.networks.resnet import WIDTHS, ResNetBackbone
+from monai_pacer.patches import standardised
 from monai_pacer.plan import Plan
 
 COARSE_CELLS_PER_TOKEN = 3
@@ -80,8 +80,7 @@ class PatchRefiner(nn.Module):
         self.landmark_readout = nn.Embedding.from_pretrained(torch.zeros(num_landmarks, _FINE_WIDTH), freeze=False)
 
     def forward(self, patches: torch.Tensor, landmarks: torch.Tensor) -> torch.Tensor:
-        patches = patches - patches.mean((2, 3), keepdim=True)
-        stages = self.backbone(patches / (patches.square().mean((2, 3), keepdim=True).sqrt() + 0.02))[1:]
+        stages = self.backbone(standardised(patches))[1:]
         merged = self.lateral[-1](stages[-1])
         for level in reversed(range(len(stages) - 1)):
             merged = self.lateral[level](stages[level]) + F.interpolate(merged, scale_factor=2, mode="bilinear")

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from monai_pacer.networks.coarse_to_fine import CoarseToFineDetector
 from monai_pacer.networks.detector import Detection
+from monai_pacer.patches import standardised
 from monai_pacer.plan import OVERVIEW_MULTIPLE, OVERVIEW_VOXELS_PER_CELL, Plan
 
 _COARSE_WIDTHS = (16, 40, 64)
@@ -70,8 +71,7 @@ class CubeRefiner(nn.Module):
         def own(table: nn.Module) -> torch.Tensor:
             return table(landmarks)[:, :, None, None, None]
 
-        patches = patches - patches.mean((2, 3, 4), keepdim=True)
-        hidden = patches / (patches.square().mean((2, 3, 4), keepdim=True).sqrt() + 0.02)
+        hidden = standardised(patches)
         stages = []
         for stage in self.down:
             stages.append(hidden := stage(hidden).contiguous(memory_format=torch.channels_last_3d))
@@ -105,7 +105,7 @@ class VolumeDetector(CoarseToFineDetector):
     coarse_blur, fine_blur, prior_reach, coarse_share = 0.8, 1.5, 3.0, 0.25
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(plan, plan.overview_stride * OVERVIEW_VOXELS_PER_CELL)
+        super().__init__(plan, plan.overview_cell)
         self.trainable = VolumeLevels(len(plan.landmarks)).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def load_pretrained(self, folder: Path | None = None) -> None:

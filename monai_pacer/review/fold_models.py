@@ -19,7 +19,9 @@ from torch.utils.data import default_collate
 
 from monai_pacer.losses import one_hot_nll
 from monai_pacer.networks import TwoLevelDetector
-from monai_pacer.networks.levels import COARSE_CELLS_PER_TOKEN, PATCH_PIXELS_PER_CELL
+from monai_pacer.networks.coarse_to_fine import PATCH_PIXELS_PER_CELL
+from monai_pacer.networks.levels import COARSE_CELLS_PER_TOKEN
+from monai_pacer.patches import standardised
 from monai_pacer.plan import Plan
 from monai_pacer.progress import progress
 
@@ -40,9 +42,9 @@ class _PatchFeatures(nn.Module):
         self.backbone = backbone.requires_grad_(False).eval()
 
     def forward(self, patches: torch.Tensor) -> torch.Tensor:
-        first, *deeper = self.backbone(_standardised(patches, floor=0.02))[1:]
+        first, *deeper = self.backbone(standardised(patches))[1:]
         stages = [first, *(F.interpolate(stage, first.shape[2:], mode="bilinear") for stage in deeper)]
-        return _standardised(torch.cat(stages, 1), floor=1e-6)
+        return standardised(torch.cat(stages, 1), floor=1e-6)
 
 
 class _LinearLevels(nn.Module):
@@ -134,8 +136,3 @@ def _train(levels: Sequence[_LinearLevels], plan: Plan, labelled: Any, folds: np
             loss.backward()
         optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min(1, 2 * (1 - step / steps))
         optimizer.step()
-
-
-def _standardised(maps: torch.Tensor, floor: float) -> torch.Tensor:
-    centred = maps - maps.mean((2, 3), keepdim=True)
-    return centred / (centred.square().mean((1, 2, 3), keepdim=True).sqrt() + floor)

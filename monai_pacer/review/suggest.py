@@ -140,11 +140,11 @@ def _look(
     if not trained:
         return describe(encoding.features(view)), None
     detector, frame = encoding.detector, encoding.frame(image_id)
-    detection = encoding.detect(view, frame)
-    features = encoding.features(view) if isinstance(detector, TwoLevelDetector) else detection.features
+    raw = encoding.features(view) if isinstance(detector, TwoLevelDetector) else None
+    detection = encoding.detect(view, frame, raw)
     source, points = encoding.report.sources[image_id], frame.to_original(detection.points)
     prediction = Prediction(source, frame.geometry, detector.plan.landmarks, points, detection.ere.numpy())
-    return describe(features), prediction
+    return describe(detection.features if raw is None else raw), prediction
 
 
 def _require_enough(report: DatasetReport, count: int, available: int) -> None:

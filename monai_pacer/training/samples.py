@@ -14,7 +14,7 @@ from torch import nn
 
 from monai_pacer.grids import transform_points
 from monai_pacer.losses import OneHotHeatmapLoss
-from monai_pacer.networks.levels import PATCH_PIXELS_PER_CELL
+from monai_pacer.networks.coarse_to_fine import PATCH_PIXELS_PER_CELL
 from monai_pacer.networks.two_level import to_coarse_cells
 from monai_pacer.patches import patch_positions, sample_at
 from monai_pacer.plan import Plan

@@ -16,7 +16,7 @@ from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform, RandomizableTransform, Transform, create_rotate
 from monai.utils import MetaKeys, TraceKeys
 
-from monai_pacer.grids import affine_of, as_4x4, between_affines, linear_part, transform_points
+from monai_pacer.grids import about_centres, affine_of, as_4x4, between_affines, linear_part, transform_points
 from monai_pacer.heatmaps import (
     as_probabilities,
     expected_radial_error,
@@ -94,7 +94,7 @@ class ResampleToGrid(_Resampling):
         spacing = np.linalg.norm(linear_part(image[None], None, 1, dims)[0], axis=0)
         old, new = np.array(image.shape[1:]), np.array(self.spatial_size)
         steps = (old * spacing / new).max() / spacing
-        return _about_centres(np.diag(steps), old, new)
+        return about_centres(np.diag(steps), old, new)
 
     def __call__(self, image: torch.Tensor) -> torch.Tensor:
         """Resample a ``(C, X, Y[, Z])`` ``MetaTensor``."""
@@ -148,7 +148,7 @@ class RandAffineWithPoints(RandomizableTransform, _Resampling):
         angles, shifts, zoom = np.split(self._draw, [3, 6])
         rotation = np.asarray(create_rotate(dims, list(angles * self.rotate_range)), dtype=np.float64)[:dims, :dims]
         steps = np.linalg.solve(to_length, rotation @ to_length) * (1 + self.scale_range) ** zoom
-        index_map = _about_centres(steps, shape, shape)
+        index_map = about_centres(steps, shape, shape)
         index_map[:dims, 3] += steps @ (shifts[:dims] * self.shift_range * shape)
         return index_map
 
@@ -223,15 +223,6 @@ def _spatial_dims(image: torch.Tensor) -> int:
             "image without channels a channel axis."
         )
     return image.ndim - 1
-
-
-def _about_centres(linear: np.ndarray, old_shape: np.ndarray, new_shape: np.ndarray) -> np.ndarray:
-    """Return the index map with this linear part that takes the new grid's centre to the old one's."""
-    dims = len(linear)
-    index_map = np.eye(4)
-    index_map[:dims, :dims] = linear
-    index_map[:dims, 3] = (old_shape - 1) / 2 - linear @ ((new_shape - 1) / 2)
-    return index_map
 
 
 def _to_original(image: torch.Tensor) -> np.ndarray:
